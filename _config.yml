@@ -17,6 +17,7 @@ html:
   use_repository_button: true
 
 sphinx:
+  extra_extensions: [kernelbook.publish.without_thebe]
   recursive_update: true  # without it, html_theme_options below would drop the Colab button
   config:
     html_static_path: [book/_static]

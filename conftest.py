@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from kernelbook import catalog
-from kernelbook.machine import has_gpu, is_live
+from kernelbook.machine import has_nvidia_gpu, is_live
 
 collect_ignore = [
     "notebooks/lab"
@@ -55,8 +55,8 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
             raise pytest.UsageError(f"There is no topic {topic!r}. There are: {', '.join(known)}.")
         items[:] = [item for item in items if topic in _topics(item)]
     for item in items:
-        if item.get_closest_marker("gpu") and not has_gpu():
-            item.add_marker(pytest.mark.skip(reason="needs a GPU"))
+        if item.get_closest_marker("gpu") and not has_nvidia_gpu():
+            item.add_marker(pytest.mark.skip(reason="needs an NVIDIA GPU"))
         if item.path.suffix == ".ipynb":
             item.add_marker(pytest.mark.xdist_group(item.path.stem))  # its cells share one kernel
             if missing := _missing_records(item.path):

@@ -1,7 +1,5 @@
 """Kernelbook: check, time and profile GPU kernels. The names in __all__ are the public API."""
 
-from pathlib import Path
-
 from kernelbook import machine
 from kernelbook.errors import KernelbookError
 from kernelbook.handin.log import Log
@@ -30,5 +28,5 @@ if _shell := machine.notebook_shell():
     magic.register(_shell)
 
 # Asking the driver for its devices would break a later fork(), so scripts only look for the driver.
-if not (machine.has_gpu() if _shell else machine.cuda_driver()) and not Path("/dev/kfd").exists():
+if not (machine.has_gpu() if _shell else machine.cuda_driver()) and not machine.AMD_DRIVER.exists():
     machine.interpret_triton()

@@ -15,7 +15,6 @@ from kernelbook.reader import workspace
 from kernelbook.results.fingerprint import fingerprint
 from kernelbook.results.run import Run
 from kernelbook.results.status import recorded
-from kernelbook.results.store import Store
 
 
 def begin(mode: str = "") -> bool:
@@ -70,11 +69,8 @@ def _live(measurements: Sequence[Measurement]) -> dict[str, Run]:
             except Unsupported as error:
                 _falls_back(measurement, str(error))
         reports = comparison.try_profiles(timed, say)
-    workspace.for_writing()
-    store = Store.workspace()
     for (measurement, record), own in zip(timed, reports, strict=True):
-        store.save(record, own)
-        run = Run(record, store.folder(measurement.name), getattr(measurement, "operation", None), live=True)
+        run = workspace.save(measurement, record, own)
         if run.skips:
             _falls_back(measurement, " ".join(run.skips))
             continue

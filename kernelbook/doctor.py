@@ -11,8 +11,17 @@ from kernelbook import hardware, paths
 from kernelbook.errors import KernelbookError, Unsupported
 from kernelbook.launch import Kernel, device_of, nvrtc
 from kernelbook.launch.source import Source
-from kernelbook.machine import AMD_DRIVER, cuda_driver, find_tool, has_amd_gpu, has_gpu
+from kernelbook.machine import (
+    AMD_DRIVER,
+    cuda_driver,
+    find_tool,
+    has_amd_gpu,
+    has_gpu,
+    need_modules,
+    need_nvidia,
+)
 from kernelbook.operation import Operation, Rung
+from kernelbook.publish.build import need_tools
 from kernelbook.results import nsight
 
 _PROBE = """\
@@ -28,10 +37,6 @@ class Finding:
     detail: str
 
 
-def _extra(name: str) -> str:
-    return f"In the project's folder: pip install '.[{name}]'"
-
-
 def _probe_kernel() -> Kernel:
     return Kernel(Source(Path(tempfile.gettempdir(), "kernelbook_probe.cu"), _PROBE))
 
@@ -45,13 +50,8 @@ def _launch_probe(device: str) -> None:
         raise KernelbookError("A tiny kernel ran and gave the wrong answer.")
 
 
-def _needs(extra: str, *modules: str) -> None:
-    if missing := [name for name in modules if importlib.util.find_spec(name) is None]:
-        raise Unsupported(f"{', '.join(missing)} not installed. {_extra(extra)}")
-
-
 def _site() -> str:
-    _needs("book", "jupyter_book", "jupytext", "papermill", "ipykernel")
+    need_tools()
     return f"from {paths.content()}"
 
 
@@ -63,13 +63,13 @@ def _compile() -> str:
 
 
 def _cpu() -> str:
-    _needs("cpu", "torch")
+    need_modules("cpu", "torch")
     _launch_probe("cpu")
     return "g++"
 
 
 def _triton() -> str:
-    _needs("cpu", "torch", "triton")
+    need_modules("cpu", "torch", "triton")
     import numpy
 
     if not has_gpu() and numpy.lib.NumpyVersion(numpy.__version__) >= "2.4.0":
@@ -105,11 +105,6 @@ def _amd_gpu() -> str:
     return f"{device.name}, {device.gfx}, {device.memory_bytes / 1e9:.0f} GB; Triton rungs only"
 
 
-def _nvidia_only(tool: str) -> None:
-    if has_amd_gpu():
-        raise Unsupported(f"{tool} works only on NVIDIA's GPUs.")
-
-
 def _gpu() -> str:
     if has_amd_gpu() or (AMD_DRIVER.exists() and not cuda_driver()):
         return _amd_gpu()
@@ -118,7 +113,7 @@ def _gpu() -> str:
             "The driver sees no device; check CUDA_VISIBLE_DEVICES" if cuda_driver() else "No NVIDIA driver"
         )
         raise Unsupported(f"{reason}. Chapters show recorded results, and kernels are checked on the CPU.")
-    _needs("cuda13", "torch")
+    need_modules("cuda13", "torch")
     import torch
 
     if not torch.cuda.is_available() or not torch.version.cuda:
@@ -139,7 +134,7 @@ def _gpu() -> str:
 
 
 def _profiler() -> str:
-    _nvidia_only("Nsight Compute")
+    need_nvidia("Nsight Compute")
     if not has_gpu():
         raise Unsupported("Needs a GPU. The book's counters are recorded.")
     from kernelbook.measure import profiler
@@ -158,7 +153,7 @@ def _reports() -> str:
 
 
 def _sanitizer() -> str:
-    _nvidia_only("compute-sanitizer")
+    need_nvidia("compute-sanitizer")
     if not has_gpu():
         raise Unsupported("Needs a GPU. The CPU check finds most bad accesses and missing barriers.")
     if find_tool("compute-sanitizer") is None:
@@ -167,7 +162,7 @@ def _sanitizer() -> str:
 
 
 def _nvcc() -> str:
-    _nvidia_only("What nvcc builds")
+    need_nvidia("What nvcc builds")
     if find_tool("nvcc") is None:
         raise Unsupported(
             "nvcc comes with the CUDA toolkit; install that, or set CUDA_HOME. Until then torch stands in for CUB."

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import importlib.util
 import os
 import shutil
 import sys
@@ -64,6 +65,20 @@ def need_gpu(purpose: str) -> None:
             f"{purpose} needs an NVIDIA GPU, and there is none here. Checking works without one, and "
             "`kernelbook gates` shows the book's recorded results. See `kernelbook doctor`."
         )
+
+
+def how_to_install(extra: str) -> str:
+    return f"In the project's folder: pip install '.[{extra}]'"
+
+
+def need_modules(extra: str, *modules: str) -> None:
+    if missing := [name for name in modules if importlib.util.find_spec(name) is None]:
+        raise Unsupported(f"{', '.join(missing)} not installed. {how_to_install(extra)}")
+
+
+def need_nvidia(tool: str) -> None:
+    if has_amd_gpu():
+        raise Unsupported(f"{tool} works only on NVIDIA's GPUs.")
 
 
 def interpret_triton() -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from kernelbook.errors import KernelbookError
 from kernelbook.operation import Case, Operation, Rung, check_name
@@ -102,6 +102,7 @@ class Experiment:
     gates: Sequence[Gate] = ()
     timed: bool = True  # if not, other work on the GPU cannot change its result
     offline: str = ""  # the extra that installs its tools, if it is offline
+    operation: ClassVar[None] = None  # the other kinds of measurement have one
 
     def __post_init__(self) -> None:
         check_name(self.name, "measurement")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from kernelbook.errors import KernelbookError, ReplayFailed, Unsupported
-from kernelbook.machine import find_tool
+from kernelbook.machine import find_tool, need_nvidia
 from kernelbook.results import counters
 
 SECTIONS = (
@@ -25,6 +25,7 @@ USUAL = [*counters.TOTALS.values(), *counters.RATES.values()]
 
 
 def find_ncu() -> Path:
+    need_nvidia("Nsight Compute")
     ncu = find_tool("ncu")
     if ncu is None:
         raise Unsupported(

@@ -2,6 +2,7 @@
 
 import base64
 import difflib
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -88,7 +89,7 @@ def source(
     lines = lines[first : find(stop, first + 1) if stop else None]
     while lines[-1].startswith("@"):  # the decorators of the function that it stops at
         lines.pop()
-    shown = _listing(path, "\n".join(lines))
+    shown = _listing(path, textwrap.dedent("\n".join(lines)))
     say(_folded(f"<code>{_label(path)}</code>", shown) if folded else f"`{_label(path)}`\n\n{shown}")
 
 

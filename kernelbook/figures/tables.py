@@ -161,8 +161,15 @@ def gates(scores: Iterable[Score]) -> Table:
             value = f"{score.value:.5f}"
         stale = " (stale)" if score.run and score.run.stale else ""
         rows.append([gate.id, gate.meaning, value, *bars, score.verdict + stale])
-    notes = dict.fromkeys(f"{score.run.name}: {score.run.provenance}." for score in scores if score.run)
-    return Table(["Gate", "Measure", "Value", "Course", "Target", "Outcome"], rows, list(notes))
+    by_origin: dict[str, list[str]] = {}
+    for score in scores:
+        if score.run:
+            by_origin.setdefault(score.run.provenance, []).append(score.gate.id)
+    notes = [
+        f"{origin}: {', '.join(ids)}." if len(by_origin) > 1 else f"{origin}."
+        for origin, ids in by_origin.items()
+    ]
+    return Table(["Gate", "Measure", "Value", "Course", "Target", "Outcome"], rows, notes)
 
 
 def resources(sources: Iterable[Source]) -> Table:

@@ -141,7 +141,7 @@ def program(source: Source, expression: str) -> Program:
     handle = f"{source.digest} {expression}"
     if handle not in _programs:
         unit = _translation_unit(source, expression)
-        key = digest(source.digest, unit, HEADER.read_text(), signature.HEADER.read_text(), *_FLAGS)
+        key = digest(source.digest, unit, Source.read(HEADER).code, signature.HEADER.read_text(), *_FLAGS)
         path = paths.cache("cpu") / key
         refusal = path.with_suffix(".txt")  # g++ takes as long to refuse a kernel as to build one
         if not path.exists():

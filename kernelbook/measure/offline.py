@@ -4,6 +4,7 @@ import platform
 from importlib import metadata
 
 from kernelbook.errors import Unsupported
+from kernelbook.machine import how_to_install
 from kernelbook.measurement import Experiment
 from kernelbook.operation import Rung
 from kernelbook.results import format
@@ -13,9 +14,7 @@ def measure(experiment: Experiment, fingerprint: str) -> format.Record:
     try:
         data = Rung("experiment", experiment.function).load()(**experiment.arguments)
     except ModuleNotFoundError as error:  # a missing distribution's PackageNotFoundError is one too
-        raise Unsupported(
-            f"{error}. In the project's folder: pip install '.[{experiment.offline}]'"
-        ) from None
+        raise Unsupported(f"{error}. {how_to_install(experiment.offline)}") from None
     return format.header(experiment.name, "experiment", fingerprint) | {
         "origin": data.pop("origin"),
         "versions": {"python": platform.python_version(), "kernelbook": metadata.version("kernelbook")},

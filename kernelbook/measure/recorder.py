@@ -48,7 +48,7 @@ class _Recording:
         from kernelbook.measure import measuring
 
         record = measuring.unprofiled(measurement, fingerprint(measurement), self.say)
-        run = Run(record, self.store.folder(measurement.name), getattr(measurement, "operation", None))
+        run = Run(record, self.store.folder(measurement.name), measurement.operation)
         if problems := run.skips + run.faults:
             raise KernelbookError(" ".join(problems))
         if isinstance(measurement, Comparison) and measurement.profile:

@@ -8,7 +8,7 @@ import torch
 
 from kernelbook.errors import KernelbookError, Refused, Unsupported
 from kernelbook.launch import autotune, device_of
-from kernelbook.machine import find_tool
+from kernelbook.machine import find_tool, need_nvidia
 from kernelbook.measure import child
 from kernelbook.measure.inputs import inputs_for
 from kernelbook.operation import Operation, Rung
@@ -36,6 +36,7 @@ def _run_each(operation: Operation, rungs: Sequence[Rung]) -> None:
 def sanitize(operation: Operation, rungs: Sequence[Rung], tool: str) -> Report:
     if tool not in TOOLS:
         raise KernelbookError(f"The sanitizer's tools are {' and '.join(TOOLS)}, not {tool!r}.")
+    need_nvidia("compute-sanitizer")
     program = find_tool("compute-sanitizer")
     if program is None:
         raise Unsupported(

@@ -1,6 +1,6 @@
 """From what is known about a slow kernel to a diagnosis: bound, limiter, coalescing, and one change.
 
-The evidence is a mapping under the names in results/counters.py, plus `sms`, `intensity` and `ridge`.
+The evidence is a mapping under the names in results/counters.py, plus `sms`, `intensity`, `ridge` and `stride`.
 Any of it may be absent; no rule looks at a kernel's name.
 """
 
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 BUSY = 70  # percent of a unit's peak at which it counts as the limit
 SHORT_NANOSECONDS = 10_000
-_RESOURCES = {
+RESOURCES = {
     "warps": "warp slots",
     "registers": "registers",
     "shared": "shared memory",
@@ -102,9 +102,9 @@ def _bound(known: Mapping[str, float]) -> Finding:
 
 def _limiter(known: Mapping[str, float]) -> Finding:
     limits = {
-        name: known[f"blocks_by_{key}"] for key, name in _RESOURCES.items() if f"blocks_by_{key}" in known
+        name: known[f"blocks_by_{key}"] for key, name in RESOURCES.items() if f"blocks_by_{key}" in known
     }
-    if len(limits) < len(_RESOURCES) or "theoretical_occupancy_percent" not in known:
+    if len(limits) < len(RESOURCES) or "theoretical_occupancy_percent" not in known:
         return Finding(
             "unknown", "Collect `--section Occupancy`, or give threads, registers and shared bytes."
         )
@@ -119,28 +119,30 @@ def _limiter(known: Mapping[str, float]) -> Finding:
 
 def _coalescing(known: Mapping[str, float]) -> Finding:
     """Sectors a request alone cannot tell a stride from a float4, nor bytes a sector from a broadcast."""
-    found = {}  # for loads and for stores: sectors, and the share of their bytes that is wanted
+    found = {}  # for loads and for stores: sectors, the share of their bytes that is wanted, and a reason
     for kind, short in (("load", "ld"), ("store", "st")):
         touched, requests = known.get(f"{kind}_sectors", 0), known.get(f"{kind}_requests", 0)
         if not (touched and requests):
             continue
         used = known.get(f"{kind}_bytes_per_sector")
-        if touched / requests <= 4 and (kind == "load" or used is None):
-            used = 32
+        may_be_broadcast = kind == "load" and not known.get("stride")
+        if touched / requests <= 4 and (may_be_broadcast or used is None):
+            found[kind] = touched, 1.0, f"Its {kind}s touch {touched / requests:.1f} sectors a request."
+            continue
         if used is None:
             counter = f"smsp__sass_average_data_bytes_per_sector_mem_global_op_{short}.ratio"
             return Finding(
                 "unknown",
                 f"{touched / requests:.1f} sectors a {kind} may be a stride or a wide access. Collect `--metrics {counter}`.",
             )
-        found[kind] = touched, min(used or 32, 32) / 32  # 0: the counter does not see these instructions
+        share = min(used or 32, 32) / 32  # 0: the counter does not see these instructions
+        found[kind] = touched, share, f"{share:.0%} of the bytes in the sectors that it {kind}s are wanted."
     if found:
-        most = max(touched for touched, _ in found.values())
-        share, kind = min((share, kind) for kind, (touched, share) in found.items() if touched > most / 2)
-        return Finding(
-            "good" if share > 0.6 else "poor",
-            f"{share:.0%} of the bytes in the sectors that it {kind}s are wanted.",
+        most = max(touched for touched, _, _ in found.values())
+        share, reason = min(
+            (share, reason) for touched, share, reason in found.values() if touched > most / 2
         )
+        return Finding("good" if share > 0.6 else "poor", reason)
     return Finding(
         "unknown", "Collect `--section MemoryWorkloadAnalysis_Tables` (keep the .ncu-rep), or give a stride."
     )

@@ -1,14 +1,17 @@
 """`kernelbook build`: jupytext, then papermill, then Jupyter Book."""
 
-import importlib.util
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from kernelbook import catalog, paths
-from kernelbook.errors import KernelbookError, Unsupported
-from kernelbook.machine import is_live
+from kernelbook.errors import KernelbookError
+from kernelbook.machine import is_live, need_modules
 from kernelbook.progress import Say
+
+
+def need_tools() -> None:
+    need_modules("book", "jupyter_book", "jupytext", "papermill", "ipykernel")
 
 
 def copy_out(folder: Path) -> None:
@@ -29,12 +32,7 @@ def build(
     names: Sequence[str], recorded: bool, force: bool, execute: bool, say: Say, withheld: Sequence[str] = ()
 ) -> Path:
     """Chapters that are not executed appear with the outputs stored in their .ipynb."""
-    if not all(
-        importlib.util.find_spec(name) for name in ("jupyter_book", "jupytext", "papermill", "ipykernel")
-    ):
-        raise Unsupported(
-            "Building the site needs the `book` extra. In the project's folder: pip install '.[book]'"
-        )
+    need_tools()
     from kernelbook.publish import chapters, setup_cell, site
     from kernelbook.publish.edition import Edition
     from kernelbook.publish.execute import outputs_of

@@ -13,7 +13,7 @@ from kernelbook import catalog, paths
 from kernelbook.errors import KernelbookError
 from kernelbook.files import digest, write_atomically
 from kernelbook.launch.source import read_text
-from kernelbook.measurement import Measurement
+from kernelbook.measurement import Experiment, Measurement
 from kernelbook.publish import setup_cell
 from kernelbook.results.store import Store
 
@@ -95,7 +95,7 @@ class Chapter:
     def topics(self) -> set[str]:
         """The folders under kernels/, or accelerator/, that it imports from or measures."""
         packages = [
-            found.function if hasattr(found, "function") else found.operation.package
+            found.function if isinstance(found, Experiment) else found.operation.package
             for found in self.measurements()
         ]
         named = re.findall(r"kernelbook\.(?:kernels\.)?(\w+)", " ".join([read_text(self.script), *packages]))

@@ -15,17 +15,25 @@ def _link(run: Run, file: str, text: str) -> Markup:
     return Markup(f'<a href="../results/{run.folder.name}/{file}">{escape(text)}</a>')
 
 
+def _short_name(run: Run) -> str:
+    return run.spec.name if run.spec else run.gpu
+
+
 def _gates(private: Container[str]) -> str:
     scores = [score for score in gates.book() if not (score.run and score.run.name in private)]
+    scores.sort(key=lambda score: score.margin)
     table = tables.gates(scores)
     rows = [
-        [*row, _link(score.run, f"{score.run.name}.json", score.run.gpu) if score.run else ""]
+        [*row, f"{score.margin:+.1%}", _link(score.run, f"{score.run.name}.json", _short_name(score.run))]
+        if score.run
+        else [*row, "", ""]
         for row, score in zip(table.rows, scores, strict=True)
     ]
     met = sum(score.verdict == "met" for score in scores)
     return (
-        f"{met} of {len(scores)} gates meet both bars.\n\n"
-        + Table([*table.headers, "Raw data"], rows).markdown()
+        f"{met} of {len(scores)} gates meet both bars. They are sorted by *margin*: the distance from the target, "
+        "as a share of it, with misses first. A GPU's name links to the raw samples.\n\n"
+        + Table([*table.headers, "Margin", "GPU"], rows).markdown()
     )
 
 

@@ -19,7 +19,6 @@ from kernelbook.results import queue_summary
 from kernelbook.results.profile import Profile
 from kernelbook.results.report import Report
 from kernelbook.results.run import Run
-from kernelbook.results.store import Store
 
 Cases = str | Sequence[str] | Mapping[str, Case]
 PROTOCOLS = ("book", "course")
@@ -218,7 +217,4 @@ def _run(purpose: str, comparison: Comparison, profiled: bool) -> Run:
     )
     with progress() as say:
         record, reports = measure(comparison, "", say)
-    workspace.for_writing()
-    store = Store.workspace()
-    store.save(record, reports)
-    return Run(record, store.folder(comparison.name), comparison.operation, live=True)
+    return workspace.save(comparison, record, reports)

@@ -40,14 +40,20 @@ def grade(exercise: str, kernel: Attempt) -> Grade:
         return Grade(False, "Not attempted yet: fill in each TODO and delete the word.")
     report = api.check(found.operation, kernel)
     if not report:
-        return Grade(False, f"Not right yet.\n{report}")
+        ran = len(report.having("skipped")) < len(report.verdicts)
+        return Grade(
+            False, f"{'Not right yet' if ran else 'Not graded: this machine cannot run it'}.\n{report}"
+        )
     bar = f"{found.ratio:g}× the speed of the {found.against} rung"
     if not has_gpu():
         return Grade(
             True, f"Correct, but its speed has not been graded: the bar, {bar}, needs a GPU.\n{report}"
         )
+    own = as_rung(found.operation, kernel).name
     run = api.bench(found.operation, kernel, cases=found.case, rungs=found.against)
-    ratio = run[found.case, found.against].p50 / run[found.case, as_rung(found.operation, kernel).name].p50
+    if found.against not in {result.name for result in run.results(found.case)}:
+        return Grade(True, f"Correct, but its speed has not been graded: {' '.join(run.skips)}\n{report}")
+    ratio = run[found.case, found.against].p50 / run[found.case, own].p50
     passed = ratio >= found.ratio
     verdict = "Correct and fast enough" if passed else "Correct, but not fast enough yet"
     return Grade(passed, f"{verdict}: {ratio:.2f}× on {run.gpu}, and the bar is {bar}.")

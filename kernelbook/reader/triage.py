@@ -1,29 +1,13 @@
 """Gathers the evidence for a diagnosis, from Nsight's counters or from numbers worked out by hand."""
 
-import argparse
 import math
 
-from kernelbook import hardware
 from kernelbook.errors import KernelbookError
 from kernelbook.hardware import Gpu
-from kernelbook.machine import need_gpu
 from kernelbook.model.coalescing import request
 from kernelbook.model.occupancy import occupancy
-from kernelbook.model.triage import Diagnosis, diagnose
+from kernelbook.model.triage import RESOURCES, Diagnosis, diagnose
 from kernelbook.results.counters import NAMES, Counters
-from kernelbook.results.profile import Profile
-
-_NUMBERS = (
-    "flops",
-    "bytes",
-    "microseconds",
-    "blocks",
-    "threads",
-    "registers",
-    "shared",
-    "stride",
-    "element_bytes",
-)
 
 
 def from_counters(counters: Counters, sms: float | None = None) -> Diagnosis:
@@ -66,53 +50,16 @@ def from_numbers(
                 )
     if threads is not None and registers is not None:
         fit = occupancy(gpu, threads, registers, shared)
-        keys = {
-            "warps": "warp slots",
-            "registers": "registers",
-            "shared": "shared memory",
-            "slots": "block slots",
-        }
-        known |= {f"blocks_by_{key}": fit.limits.get(name, math.inf) for key, name in keys.items()}
+        known |= {f"blocks_by_{key}": fit.limits.get(name, math.inf) for key, name in RESOURCES.items()}
         known["theoretical_occupancy_percent"] = 100 * fit.fraction
     if stride is not None:
         access = request(stride, element_bytes)
         if stride and "dram_percent" in known:  # the unwanted bytes travel too, unless a cache saves them
             known["dram_percent"] = min(100, known["dram_percent"] / access.efficiency)
         known |= {
+            "stride": stride,
             "load_requests": 1,
             "load_sectors": access.sectors,
             "load_bytes_per_sector": 32 * access.efficiency,
         }
     return diagnose(known)
-
-
-def _gpu(name: str | None) -> Gpu:
-    if name is None:
-        raise KernelbookError("Give an Nsight report, or numbers and --gpu. See `kernelbook triage --help`.")
-    if name != "here":
-        return hardware.named(name)
-    need_gpu("--gpu here")
-    from kernelbook.measure.roofs import this_gpu
-
-    return this_gpu()
-
-
-def from_arguments(given: argparse.Namespace) -> str:
-    numbers = {name: value for name in _NUMBERS if (value := getattr(given, name)) is not None}
-    if given.report is None:
-        gpu = _gpu(given.gpu)
-        if given.tensor_cores and not gpu.fp16_tensor:
-            raise KernelbookError(
-                f"The tensor-core roof of the {gpu.name} is not known; only fp32 is measured."
-            )
-        return f"On the {gpu.name} ({gpu.source})\n{from_numbers(gpu, tensor_cores=given.tensor_cores, **numbers)}"
-    if numbers or given.gpu or given.tensor_cores:
-        raise KernelbookError("Give either a report or numbers, not both: a report speaks for itself.")
-    profile = Profile.load(given.report).pick(given.launch or "")
-    counters = profile.counters
-    among = (
-        f", the longest of {len(profile.launches)} launches (choose with --launch)"
-        if len(profile.launches) > 1
-        else ""
-    )
-    return f"{counters.main['kernel']} on {profile.gpu}{among}\n{from_counters(counters)}"

@@ -2,10 +2,15 @@
 
 import functools
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from kernelbook import paths
 from kernelbook.machine import on_colab
+from kernelbook.measurement import Measurement
+from kernelbook.results.format import Record
+from kernelbook.results.run import Run
+from kernelbook.results.store import Store
 
 COLAB_WARNING = """\
 Colab wipes this machine's disk when the runtime ends, and {folder} with it.
@@ -24,3 +29,10 @@ def for_writing() -> Path:
     folder = paths.workspace()
     _warn_once(folder)
     return folder
+
+
+def save(measurement: Measurement, record: Record, reports: Mapping[str, bytes]) -> Run:
+    _warn_once(paths.workspace())
+    store = Store.workspace()
+    store.save(record, reports)
+    return Run(record, store.folder(measurement.name), measurement.operation, live=True)

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,6 +21,13 @@ class Score:
     gate: Gate
     value: float | None = None  # None if nothing has measured it
     run: Run | None = None
+
+    @property
+    def margin(self) -> float:
+        """How far the value is past the target, as a share of the target. It is negative for a miss."""
+        if self.value is None:
+            return -math.inf
+        return (self.value / self.gate.target - 1) * (1 if self.gate.better == "higher" else -1)
 
     @property
     def verdict(self) -> str:
@@ -128,7 +136,7 @@ def of_runs(runs: Sequence[Run]) -> list[Score]:
 
 def _readers_runs(measurement: Measurement) -> list[Run]:
     """Runs of the reader's own kernels for this operation; failing those, their runs of the book's."""
-    store, operation = Store.workspace(), getattr(measurement, "operation", None)
+    store, operation = Store.workspace(), measurement.operation
     runs = []
     for name in store.names():
         record = store.load(name)

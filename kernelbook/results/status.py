@@ -32,7 +32,7 @@ def recorded(measurement: Measurement) -> Run:
             f"{measurement.name} has not been recorded. {how}: kernelbook record {measurement.name}"
         )
     stale = record["fingerprint"] != fingerprint(measurement)
-    return Run(record, store.folder(measurement.name), getattr(measurement, "operation", None), stale)
+    return Run(record, store.folder(measurement.name), measurement.operation, stale)
 
 
 def status_of(measurement: Measurement) -> Status:

@@ -30,7 +30,8 @@ def tab():
 
 
 def test_every_page(tab):
-    outside = []
+    outside, errors = [], []
+    tab.on("pageerror", lambda error: errors.append((tab.url, error.message)))
     tab.route(
         lambda url: not url.startswith("file:"),
         lambda route: (outside.append(route.request.url), route.abort()),
@@ -48,6 +49,7 @@ def test_every_page(tab):
         for link in tab.eval_on_selector_all("article a[href]", "links => links.map(a => a.href)"):
             assert not link.startswith("file:") or Path(unquote(urlparse(link).path)).exists(), link
     assert not outside
+    assert not errors
 
 
 def test_search_finds_a_chapter(tab):

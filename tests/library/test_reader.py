@@ -14,7 +14,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 import kernelbook as kb
 from kernelbook import catalog, cli, paths
-from kernelbook.errors import CompileError, ContextLost
+from kernelbook.errors import CompileError, ContextLost, Unsupported
 from kernelbook.figures.tables import Table
 from kernelbook.launch.gpu import explained_faults
 from kernelbook.measure import child
@@ -171,6 +171,15 @@ def test_grading_tells_a_stub_from_a_wrong_answer(tmp_path):
     grade = kb.grade("sgemm.registers_only", wrong)
     assert not grade
     assert "Not right yet" in repr(grade)
+
+
+def test_an_answer_that_cannot_run_here_is_not_called_wrong():
+    def needs_more(*inputs):
+        raise Unsupported("it needs another GPU")
+
+    grade = kb.grade("sgemm.registers_only", needs_more)
+    assert not grade
+    assert "Not graded" in repr(grade) and "it needs another GPU" in repr(grade)
 
 
 @pytest.mark.gpu

@@ -83,6 +83,7 @@ def test_a_file_that_is_no_profile_is_refused(tmp_path, capsys, name):
         ({"flops": 1e9, "bytes": 1e9, "stride": 2}, "DRAM", "coalesce"),
         ({"flops": 1e9, "bytes": 1e9, "stride": 1, "element_bytes": 16}, "DRAM", "fewer bytes"),
         ({"flops": 1e9, "bytes": 1e9, "stride": 0}, "DRAM", "fewer bytes"),
+        ({"flops": 1e9, "bytes": 1e9, "stride": 2, "element_bytes": 2}, "DRAM", "coalesce"),
         ({"flops": 1e9, "bytes": 1e9, "stride": 8, "microseconds": 3000}, "DRAM", "coalesce"),
         ({"flops": 1e9, "bytes": 1e9, "threads": 1024, "registers": 128}, "DRAM", "shrink"),
         ({"flops": 1e11, "bytes": 1e9}, "compute", "cheaper arithmetic"),

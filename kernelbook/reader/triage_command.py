@@ -1,0 +1,75 @@
+"""`kernelbook triage`."""
+
+import argparse
+from pathlib import Path
+
+from kernelbook import hardware
+from kernelbook.errors import KernelbookError
+from kernelbook.hardware import Gpu
+from kernelbook.machine import need_gpu
+from kernelbook.reader.triage import from_counters, from_numbers
+from kernelbook.results.profile import Profile
+
+_NUMBERS = (
+    ("flops", float, "floating-point operations"),
+    ("bytes", float, "bytes that it needs to read and write"),
+    ("microseconds", float, "measured time"),
+    ("blocks", int, "blocks in the grid"),
+    ("threads", int, "threads a block"),
+    ("registers", int, "registers a thread"),
+    ("shared", int, "shared bytes a block"),
+    ("stride", int, "elements between neighbouring lanes' addresses"),
+    ("element_bytes", int, "size of each access, if not 4"),
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "report", nargs="?", type=Path, metavar="REPORT", help="an .ncu-rep, or ncu's CSV or text"
+    )
+    parser.add_argument("--launch", metavar="TEXT", help="only the report's kernels whose name contains this")
+    parser.add_argument(
+        "--gpu", help="a name from the table, such as A100, or `here` to measure this machine's"
+    )
+    parser.add_argument("--tensor-cores", action="store_true", help="use the fp16 tensor-core roof")
+    for name, kind, meaning in _NUMBERS:
+        parser.add_argument(
+            f"--{name.replace('_', '-')}", type=kind, metavar="N", help=f"with no report: {meaning}"
+        )
+
+
+def run(given: argparse.Namespace) -> int:
+    print(_diagnosis(given))
+    return 0
+
+
+def _gpu(name: str | None) -> Gpu:
+    if name is None:
+        raise KernelbookError("Give an Nsight report, or numbers and --gpu. See `kernelbook triage --help`.")
+    if name != "here":
+        return hardware.named(name)
+    need_gpu("--gpu here")
+    from kernelbook.measure.roofs import this_gpu
+
+    return this_gpu()
+
+
+def _diagnosis(given: argparse.Namespace) -> str:
+    numbers = {name: value for name, _, _ in _NUMBERS if (value := getattr(given, name)) is not None}
+    if given.report is None:
+        gpu = _gpu(given.gpu)
+        if given.tensor_cores and not gpu.fp16_tensor:
+            raise KernelbookError(
+                f"The tensor-core roof of the {gpu.name} is not known; only fp32 is measured."
+            )
+        return f"On the {gpu.name} ({gpu.source})\n{from_numbers(gpu, tensor_cores=given.tensor_cores, **numbers)}"
+    if numbers or given.gpu or given.tensor_cores:
+        raise KernelbookError("Give either a report or numbers, not both: a report speaks for itself.")
+    profile = Profile.load(given.report).pick(given.launch or "")
+    counters = profile.counters
+    among = (
+        f", the longest of {len(profile.launches)} launches (choose with --launch)"
+        if len(profile.launches) > 1
+        else ""
+    )
+    return f"{counters.main['kernel']} on {profile.gpu}{among}\n{from_counters(counters)}"
