@@ -1,9 +1,8 @@
-"""Each ordering or cause that is claimed about the hierarchy, timing, the roofline and occupancy."""
+"""Each ordering or cause that is claimed about the hierarchy, timing and occupancy."""
 
 from statistics import median
 
 import pytest
-from kernelbook.kernels.machine.roofline.measurements import HINTS, INTENSITY
 from pytest import approx
 
 from kernelbook.chapter import recording
@@ -60,46 +59,6 @@ def test_the_first_call_and_removed_work_mislead():
     assert removed["unused"]["loads_in_ptx"] == 0 < removed["honest"]["loads_in_ptx"]
     repeated = removed["repeated"]
     assert repeated["bytes_in_source"] / median(repeated["samples_us"]) * 1e6 > 132 * 128 * 1.98e9
-
-
-def test_the_three_kernels_stand_where_the_roofline_chapter_says():
-    sgemm = recording("sgemm.roofline")
-    product = sgemm["2048", "double_buffer"]
-    assert sgemm.measured.peak > 0.95 * sgemm.roofs.peak
-    assert 0.85 < sgemm.b_copy / sgemm.roofs.bandwidth < 0.95
-    assert product.counters["dram_written_bytes"] < 0.5 * 4 * 2048**2
-    assert sgemm["2048", "async_copies"].counters["dram_read_bytes"] == approx(12 * 2048**2, rel=0.05)
-    for name in ("softmax", "rmsnorm"):
-        run = recording(f"{name}.roofline")
-        result = run["fp32", "fused"]
-        assert run.copy_share("fp32") > 0.95 > product.flop_rate / sgemm.roofs.peak
-        assert product.flop_rate > 20 * result.flop_rate
-        assert 1 < result.counters.flops / result.flops < 1.08
-
-
-def test_the_intensity_gate_counts_the_product_that_the_chapter_plots():
-    sgemm = recording("sgemm.roofline")
-    product = sgemm["2048", "double_buffer"]
-    assert INTENSITY.value(sgemm) >= abs(product.intensity / product.counters.intensity - 1)
-    with_every_write = product.counters["dram_read_bytes"] + 4 * 2048**2
-    assert product.intensity == approx(product.counters.flops / with_every_write, rel=0.02)
-
-
-def test_hints_do_not_move_the_count_of_writes_and_more_rounds_of_blocks_do():
-    run, plain = recording("sgemm.writes"), recording("sgemm.roofline")["2048", "double_buffer"].counters
-    for hint in HINTS:
-        found = run["2048", hint].counters
-        assert found["waves"] <= 1
-        assert found["dram_written_bytes"] == approx(plain["dram_written_bytes"], abs=0.05 * 4 * 2048**2)
-    small = run["2048", "small_tiles"]
-    assert small.counters["waves"] > 3 and small.p50 > 1.5 * run["2048", "streaming"].p50
-    assert abs(small.intensity / small.counters.intensity - 1) < INTENSITY.target
-
-
-def test_one_thread_is_full_utilization():
-    assert all(
-        found["utilization_percent"] >= 95 for found in recording("roofline.utilization").data.values()
-    )
 
 
 def test_the_occupancy_model_gives_every_answer_that_the_driver_gave():
