@@ -25,16 +25,20 @@ _FIRST_FONTS = ("Libertinus Serif", "DejaVu Sans", "Noto Sans CJK JP")
 
 
 class Link(Markup):
-    """A table's cell that points at a file beside the document."""
+    """A table's cell that points at files, by their paths from the document."""
 
-    text: str
-    target: str
+    targets: dict[str, str]  # by the text of each link
 
     @classmethod
-    def to(cls, target: str, text: str) -> "Link":
-        link = cls(f"[{escape(text)}]({quote(target)})")
-        link.text, link.target = text, quote(target)
+    def to_each(cls, paths: Mapping[str, str]) -> "Link":
+        targets = {text: quote(path) for text, path in paths.items()}
+        link = cls(", ".join(f"[{escape(text)}]({target})" for text, target in targets.items()))
+        link.targets = targets
         return link
+
+    @classmethod
+    def to(cls, path: str, text: str) -> "Link":
+        return cls.to_each({text: path})
 
 
 @dataclass
@@ -66,7 +70,10 @@ class Document:
 
     def table(self, table: Table) -> None:
         (headers, *rows), right = table.cells()
-        self.blocks.append({"kind": "table", "headers": headers, "rows": rows, "right": right})
+        noted = any(table.notes)  # so that no page breaks between the two
+        self.blocks.append(
+            {"kind": "table", "headers": headers, "rows": rows, "right": right, "noted": noted}
+        )
         self.note(*table.notes)
 
     def figure(self, picture: Picture, width: float = 0.72) -> None:
@@ -119,8 +126,10 @@ class Document:
                 advice = f" Put a font that has it in {fonts[0]}." if "font" in str(error) else ""
                 raise KernelbookError(f"The PDF cannot be made: {error}.{advice}") from None
 
-    def markdown(self) -> str:
-        parts = [f"# {escape(self.title)}", escape(", ".join(self.authors)), *map(_markdown, self.blocks)]
+    def markdown(self, level: int = 1) -> str:
+        """With its title as a heading of this level. Columns and figures are for the PDF alone."""
+        parts = [f"{'#' * level} {escape(self.title)}", escape(", ".join(self.authors))]
+        parts += [_markdown(block, level) for block in self.blocks]
         return "\n\n".join(filter(None, parts)) + "\n"
 
 
@@ -139,7 +148,7 @@ def _paragraphs(text: str) -> list[Block]:
 
 def _with_links(value: Any) -> Any:
     if isinstance(value, Link):
-        return {"text": value.text, "target": value.target}
+        return [{"text": text, "target": target} for text, target in value.targets.items()]
     if isinstance(value, dict):
         return {name: _with_links(item) for name, item in value.items()}
     return [*map(_with_links, value)] if isinstance(value, list) else value
@@ -160,17 +169,17 @@ def _as_reference(start: re.Match[str]) -> str:
     return f"{start[0][:-1]}&#{ord(start[0][-1])};"
 
 
-def _markdown(block: Block) -> str:
+def _markdown(block: Block, level: int) -> str:
     match block["kind"]:
         case "heading":
-            return f"{'#' * (block['level'] + 1)} {escape(block['text'])}"
+            return f"{'#' * (block['level'] + level)} {escape(block['text'])}"
         case "answer":
             return f"**{escape(block['question'])}**\n\n{_written(block['paragraphs']) or 'Not answered.'}"
         case "text":
             return _written(block["paragraphs"])
         case "table":
             return Table(block["headers"], block["rows"]).markdown()
-        case "figure":
-            return f"![{escape(block['alt'])}]({block['file']})"
+        case "note":
+            return f"*{_prose(block['text'])}*"
         case _:
-            return _prose(block["text"])
+            return ""

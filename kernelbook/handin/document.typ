@@ -21,7 +21,7 @@
     block(width: 100%, par(typed(it.text)))
   }
 }
-#let cell(value) = if type(value) == dictionary { link(value.target, typed(value.text)) } else { typed(value) }
+#let cell(value) = if type(value) == array { value.map(it => link(it.target, typed(it.text))).join(", ") } else { typed(value) }
 
 #let draw(blocks) = for item in blocks {
   if item.kind == "heading" {
@@ -35,13 +35,13 @@
     if item.paragraphs == () { block(above: 0.6em, text(fill: rgb("#D55E00"))[Not answered.]) } else { prose(item.paragraphs) }
   } else if item.kind == "table" {
     set text(size: 0.92em, number-width: "tabular")
-    block(breakable: item.rows.len() > 20, table(
+    block(breakable: item.rows.len() > 20, sticky: item.noted, table(
       columns: item.headers.len(),
       align: item.right.map(it => if it { right } else { left }),
       inset: (x: 0.5em, y: 0.32em),
       stroke: (_, y) => (bottom: if y == 0 { 0.6pt } else { 0.3pt + luma(210) }),
       table.header(..item.headers.map(it => strong(typed(it)))),
-      ..item.rows.flatten().map(cell),
+      ..item.rows.join().map(cell),
     ))
   } else if item.kind == "figure" {
     align(center, image(item.file, width: item.width * 100%, alt: item.alt))

@@ -80,6 +80,7 @@ def _roofline(document: Document, finals: Finals, _: Sequence[Step]) -> None:
             [
                 parts.label(workload),
                 size(moved) if moved else "",
+                _figure(moved / found.microseconds, 1e3) if moved and found.microseconds else "",
                 *map(_figure, both),
                 _figure(ridge),
                 ", then ".join(dict.fromkeys(sides)),
@@ -93,8 +94,8 @@ def _roofline(document: Document, finals: Finals, _: Sequence[Step]) -> None:
             document.wanting.append(
                 f"{workload}: Its profile lacks dram__bytes_read.sum and dram__bytes_write.sum."
             )
-    headers = ["Workload", "DRAM traffic", "Theoretical", "Measured", "Ridge", "Bound"]
-    note = "Intensities are the algorithmic FLOPs over the least bytes, and over Nsight's DRAM traffic."
+    headers = ["Workload", "DRAM traffic", "GB/s", "I, in theory", "I, measured", "Ridge", "Bound"]
+    note = "The intensities I, in FLOP/byte, are the algorithmic FLOPs over the least bytes and over Nsight's traffic."
     document.table(Table(headers, rows, [note]))
     if not parts.add_roofline(
         document, [(parts.label(workload), found) for workload, found in finals.items()]

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from kernelbook.figures.roofline import Point, points_roofline
+from kernelbook.figures.style import figure3
 from kernelbook.figures.tables import Table, duration, size
 from kernelbook.handin import workloads
 from kernelbook.handin.document import Document
@@ -67,8 +68,24 @@ def runtime(found: Measured) -> str:
 
 
 def of_library(found: Measured) -> str:
-    library = found.timing and found.timing.library_microseconds
-    return f"{library / found.microseconds:.2f}×" if library and found.microseconds else ""
+    return f"{found.versus:.2f}×" if found.versus else ""
+
+
+def rate(found: Measured) -> str:
+    """FLOP/s to the right of the ridge, and the least bytes a second to its left."""
+    model, time = found.model, found.microseconds
+    if not (time and model.least_bytes and model.peak and model.bandwidth):
+        return ""
+    if model.flops and model.flops / model.least_bytes > model.peak / model.bandwidth:
+        return f"{figure3(model.flops / time / 1e6)} TFLOP/s"
+    return f"{figure3(model.least_bytes / time / 1e3)} GB/s"
+
+
+def without_empty_columns(table: Table) -> Table:
+    used = [i for i in range(len(table.headers)) if any(row[i] != "" for row in table.rows)]
+    return Table(
+        [table.headers[i] for i in used], [[row[i] for i in used] for row in table.rows], table.notes
+    )
 
 
 def speed_up(before: Measured | None, after: Measured) -> float | None:
@@ -112,13 +129,9 @@ def counter(values: dict[str, float], name: str) -> str:
         return f"{value / values[below]:.1f}"
     if name == "nanoseconds":
         return duration(value / 1000)
-    return (
-        size(value)
-        if name.endswith("bytes")
-        else f"{value:.1f}%"
-        if name.endswith("percent")
-        else f"{value:.0f}"
-    )
+    if name.endswith("bytes"):
+        return size(value)
+    return f"{value:.1f}%" if name.endswith("percent") else f"{value:.0f}"
 
 
 def counters_table(counts: Counts, rows: dict[str, str], most: int = 3) -> Table:
@@ -189,14 +202,12 @@ def add_overview(document: Document, steps: Sequence[Step]) -> None:
                 + " (Kernelbook's)" * is_the_books(step, found)
                 + " (failed its check)" * found.failed
             )
-            rows.append(
-                [name, label(workload), runtime(found), f"{gain:.2f}×" if gain else "", of_library(found)]
-            )
+            over = f"{gain:.2f}×" if gain else ""
+            rows.append([name, label(workload), runtime(found), rate(found), over, of_library(found)])
             latest |= {key: found} if found.microseconds and not found.failed else {}
-    headers = ["Step", "Workload", "Runtime", "Over the step before", "Of the library"]
-    used = [i for i in range(len(headers)) if any(row[i] for row in rows)]
-    gaps = sum(bool(row[3]) for row in rows) < len(rows) - len(latest)
+    headers = ["Step", "Workload", "Runtime", "Rate", "Over the step before", "Of the library"]
+    gaps = sum(bool(row[4]) for row in rows) < len(rows) - len(latest)
     notes = [
         "There is no ratio between times of different cases, GPUs or methods, or for a failed step."
     ] * gaps
-    document.table(Table([headers[i] for i in used], [[row[i] for i in used] for row in rows], notes))
+    document.table(without_empty_columns(Table(headers, rows, notes)))

@@ -42,6 +42,7 @@ STAGE = {
         name: f"How many of the {most} points for {name} do you give yourself?"
         for name, most in JUDGED.items()
     },
+    "assessment": "Why those self-assessed scores?",  # optional
 }
 
 OF_A_LOG = {"title": "The title", **WORK_LOG, **MINI_PROJECT, **PROFILE, **STAGE}

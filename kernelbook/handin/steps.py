@@ -86,6 +86,12 @@ class Measured:
         return nanoseconds / 1000 if nanoseconds else None
 
     @property
+    def versus(self) -> float | None:
+        """The library's time over this one."""
+        library = self.timing and self.timing.library_microseconds
+        return library / self.microseconds if library and self.microseconds else None
+
+    @property
     def method(self) -> str:
         if self.timing and self.timing.microseconds:
             return self.timing.method
