@@ -33,6 +33,6 @@ setup(
         *(f"kernelbook.{folder}.{name}" for folder in SUBPACKAGES for name in find_packages(folder)),
     ],
     package_dir={"kernelbook": "kernelbook", **{f"kernelbook.{folder}": folder for folder in SUBPACKAGES}},
-    package_data={"": ["*.cu", "*.cuh", "*.h", "*.cpp", "*.typ", "*.in", "py.typed"]},
+    package_data={"": ["*.cu", "*.cuh", "*.h", "*.cpp", "*.typ", "*.toml", "*.in", "py.typed"]},
     cmdclass={"build_py": BuildWithContent},
 )

@@ -15,6 +15,7 @@ import nbformat
 import yaml
 
 from kernelbook.errors import KernelbookError
+from kernelbook.handin import book_reports
 from kernelbook.hardware import GPUS
 from kernelbook.publish import chapters, scoreboard
 from kernelbook.publish.chapters import Notebook
@@ -90,6 +91,9 @@ def _sources(
             files[path] = (
                 text.replace(SCOREBOARD, scoreboard.markdown(edition.private)) if SCOREBOARD in text else text
             )
+    if (path := Path(book_reports.PAGE)) in files:
+        text, reports = book_reports.published(str(files[path]), edition.private)
+        files |= {path: text} | {Path("_raw", name): data for name, data in reports.items()}
     return files | {
         Path("notebooks", f"{name}.ipynb"): chapters.dump(_with_alt_text(edition.notebook(notebook)))
         for name, notebook in notebooks.items()
