@@ -14,7 +14,7 @@
 # %% [markdown]
 # # Attention's relatives
 #
-# The last chapter had one head and one mask. A real model has dozens of heads, pads its batches, and may look only at recent tokens, keep its cache in bytes, or drop the softmax altogether. Each of these has its own name and its own paper. How many kernels do they need? And what does each really save?
+# [The last chapter](18_attention.ipynb) had one head and one mask. A real model has dozens of heads, pads its batches, and may look only at recent tokens, store its cache in eight bits, or drop the softmax altogether. Each of these has its own name and its own paper. How many kernels do they need? And what does each really save?
 #
 # By the end of this chapter you will be able to:
 #
@@ -62,11 +62,13 @@ if importlib.util.find_spec("kernelbook") is None:
     importlib.invalidate_caches()
 
 # %% tags=["hide-input"]
+import struct
 from importlib.util import find_spec
 from statistics import median
 
 import kernelbook as kb
 from kernelbook import chapter, figures, hardware, page
+from kernelbook.figures.style import figure3
 from kernelbook.figures.tables import Table, duration, size
 from kernelbook.kernels.transformer.attention import ATTENTION, SHARES
 from kernelbook.kernels.transformer.kv_int8 import KV_INT8
@@ -83,36 +85,38 @@ live = chapter.begin(mode)
 #
 # Every layer in this chapter mixes each token with other tokens. Call its *state* whatever it must keep about the past in order to produce the next output. Decoding reads the whole state for every new token, and a batch does not share it as it shares the weights. So the state's size sets the least time for a token, and also how many sequences fit on the GPU.
 #
-# Take a layer of 4,096 channels, as $H = 32$ heads of $D = 128$, after $S$ tokens.
+# Take a layer that describes each token by 4,096 numbers, its *channels*, divided into $H = 32$ heads of size $d = 128$. After $S$ tokens, each kind of layer keeps this much:
 #
-# - Softmax attention keeps every key and value: $2SHD$ numbers. If groups of four query heads share their keys and values, that falls by four. An *INT8* cache stores each number in one byte and not two.
-# - A *sliding window* forgets all but the last $W$ tokens: $2WHD$.
-# - *Linear* and *decaying* attention keep a $D \times D$ matrix for each head.
-# - A *selective scan* keeps $N = 16$ numbers for each channel, and a causal *convolution* of four taps keeps each channel's last three inputs.
+# - Softmax attention keeps every key and value: $2SHd$ numbers. If groups of four query heads share their keys and values, that falls by four. An INT8 cache stores each number in one byte and not two.
+# - A *sliding window* forgets all but the last $w = 256$ tokens: $2wHd$ numbers.
+# - *Linear* and *decaying* attention sum the whole past into one $d \times d$ matrix for each head.
+# - A *selective scan* keeps 16 numbers for each channel, and a *causal convolution* of four taps keeps each channel's last three inputs.
+#
+# We will meet each below. First, their sizes at two lengths, and the time to read the larger on an H100:
 
 # %%
 # NBVAL_CHECK_OUTPUT
-H, D, W, N, h100 = 32, 128, 256, 16, hardware.GPUS["H100"]
+H, d, w, states, h100 = 32, 128, 256, 16, hardware.GPUS["H100"]
 
 
 def state_bytes(S):
     return {
-        "multi-head, fp16": 2 * S * H * D * 2,
-        "grouped, fp16": 2 * S * H // 4 * D * 2,
-        "grouped, INT8": 2 * S * H // 4 * (D + 4),
-        "window, fp16": 2 * min(S, W) * H * D * 2,
-        "decaying, fp32": H * D * D * 4,
-        "scan, fp32": H * D * N * 4,
-        "convolution, fp32": H * D * 3 * 4,
+        "multi-head, fp16": 2 * S * H * d * 2,
+        "grouped, fp16": 2 * S * H // 4 * d * 2,
+        "grouped, INT8": 2 * S * H // 4 * (d + 4),  # a row has a 4-byte scale
+        "window, fp16": 2 * min(S, w) * H * d * 2,
+        "decaying, fp32": H * d * d * 4,
+        "scan, fp32": H * d * states * 4,
+        "convolution, fp32": H * d * 3 * 4,
     }
 
 
-print(f"{'S':17} {128:>8} {16384:>8}  to read")
+print(f"{'tokens':17} {128:>8} {16384:>8}  to read")
 for (name, short), long in zip(state_bytes(128).items(), state_bytes(16384).values(), strict=True):
     print(f"{name:17} {size(short):>8} {size(long):>8} {long / h100.bandwidth * 1e6:5.2f} µs")
 
 # %% [markdown]
-# The first three grow with $S$, and the rest stop at a fixed size. But a fixed state is not always a small one: at 128 tokens the matrices are as large as the cache that they replace. Nor are these layers interchangeable. A fixed state must forget, and what that costs a model is a question for training, not for this book. We ask only what each costs the GPU.
+# The first three grow with $S$, and the rest stop at a fixed size. But a fixed state is not always a small one: at 128 tokens the matrices are as large as the cache that they replace. Nor are these layers interchangeable. A fixed state must forget, and what that costs a model is a question for training, not for this book. We ask only what each costs the GPU. The next cell checks and times them all.
 
 # %%
 variants, llama, int8, quality, linear, decaying, scan, conv, growth = chapter.measure_together(
@@ -125,22 +129,28 @@ variants, llama, int8, quality, linear, decaying, scan, conv, growth = chapter.m
 #
 # Flash attention's loop does not care which head it serves, or why a score is hidden. So each variant is a few lines *before* the loop.
 #
-# **Many heads** are more programs, each of which adds its own offsets to the pointers. Given the strides, one kernel reads heads that lie side by side in a row, or one after another in a cache, and nothing is transposed first. In **grouped-query attention** the offset into $K$ and $V$ uses `head // group`. That is the whole change.
+# **Many heads** are more programs, each of which adds its own offsets to the pointers. Given the strides, one kernel reads heads that lie side by side in a row, or one after another in a cache, and nothing is transposed first.
 #
-# **Masks** are ranges. The query at position $i$ sees the keys from $i - \text{behind}$ to $i + \text{ahead}$. The causal mask sets *ahead* to zero, and a window limits both. A *padded* batch holds sequences of different lengths in one tensor, so there the range also stops at the sequence's own length. The ranges give the loop its bounds, and only a tile that crosses an edge pays for comparisons.
+# In **grouped-query attention** the offset into $K$ and $V$ uses `head // group`. With groups of four, query heads 0 to 3 read key head 0, heads 4 to 7 read key head 1, and so on. That is the whole change. It saves no FLOPs, since every query head still scores every key. It saves cache.
+#
+# **Masks** are ranges. The query at position $i$ sees the keys from $i - \text{behind}$ to $i + \text{ahead}$. The causal mask sets *ahead* to zero, and a window limits both. A *padded* batch holds sequences of different lengths in one tensor, so there the range also stops at the sequence's own length.
+#
+# A program joins the ranges of its queries, and that gives its loop a start and an end. In the middle picture, queries 4 to 7 with a window of 2 need keys 2 to 9. Their program takes two tiles of four keys and never loads the rest, however long the sequence is. Only a tile that crosses an edge pays for comparisons.
 
 # %% tags=["remove-input"]
 page.show(drawings.masks())
 
 # %% [markdown]
-# **ALiBi**, or attention with linear biases, tells a model about position by adding $\alpha\,(i - j)$ to each score, with a slope $\alpha$ for each head. (A negative slope makes distant keys fade.) The bias is computed, never stored. It can run into the thousands, and adding that to a score would round away the score's last digits. But a softmax ignores anything that is added to a whole row, so we count the distance from the key that the bias favours most.
+# **ALiBi**, or attention with linear biases, tells a model about position by adding $\alpha\,(i - j)$ to each score, with a slope $\alpha$ for each head. (A negative slope makes distant keys fade.) The bias is computed, never stored.
+#
+# It has a numerical trap. With a positive slope the keys that matter are the furthest, and their bias can run into the thousands. Near 4,096 neighbouring floats are 0.0005 apart, so the addition would round away a score's last digits. But a softmax ignores anything that is added to a whole row. So we count the distance from the key that the bias favours most, and then the bias is large only where the weight is negligible.
 
 # %% tags=["remove-input"]
 page.source(ATTENTION, "general", start="# Many heads", stop="scale: tl.constexpr")
 page.source(ATTENTION, "general", folded=True)
 
 # %% [markdown]
-# `attend` takes tensors of shape (batch, tokens, heads, $D$). Here are all the variants at once, on nine query heads that share three heads of keys:
+# `attend` takes tensors of shape (batch, tokens, heads, $d$). Here are all the variants at once, on nine query heads that share three heads of keys:
 
 # %%
 if live:
@@ -155,15 +165,19 @@ if live:
     torch.testing.assert_close(out.double(), expected, rtol=1e-5, atol=1e-5)
 
 # %% [markdown]
-# We time each variant in fp32. To use the tensor cores without losing accuracy, the kernel splits each operand into a TF32 number and a remainder, and takes three products in place of one. The rival is the faster of SDPA's default and of its math back end, which stores the scores.
+# We time each variant in fp32, for which [tensor cores](14_tensor_cores.ipynb) offer only TF32, with ten of a float's 23 fraction bits. So the kernel splits each operand into a TF32 number and a small remainder, $a = a_1 + a_2$, and takes three products in place of one:
+#
+# $$ab \approx a_1 b_1 + a_1 b_2 + a_2 b_1.$$
+#
+# The missing $a_2 b_2$ is about a millionth of the whole at most, so the result is nearly as good as fp32's. The rival is PyTorch's SDPA: the faster of its default back end and of the one called *math*, which stores the scores.
 
 # %% tags=["remove-input"]
 rows = []
 for case in variants.cases:
     given, ours = variants.arguments(case), variants[case, "general"]
-    shape = f"{given['heads']} × {given['length']} × {given['dim']}"
-    rows.append([case, shape, duration(ours.p50), f"{variants.versus(case):.2f}×"])
-page.show(Table(["Variant", "Heads × queries × D", "Time", "Of SDPA"], rows, [f"{variants.provenance}."]))
+    shape = f"{given['heads']} × {given['length']:,} × {given['dim']:,}"
+    rows.append([{"softmax": "one head", "alibi": "ALiBi"}.get(case, case), shape, duration(ours.p50), f"{figure3(variants.versus(case))}×"])
+page.show(Table(["Variant", "Heads × queries × d", "Time", "Speed against SDPA"], rows, [f"{variants.provenance}."]))
 
 # %% [markdown]
 # The window's lead is no feat of tuning. SDPA has no argument for a window, so it must be given a matrix of every pair, which we build inside the timed call. It then computes every score and hides nearly all of them. *Skipping* is what makes a mask pay.
@@ -172,9 +186,14 @@ page.show(Table(["Variant", "Heads × queries × D", "Time", "Of SDPA"], rows, [
 #
 # ### The case that matters most
 #
-# A Llama layer's prefill is bf16 and causal, with 32 query heads on 8 heads of keys, and $D = 128$. That deserves a kernel of its own, which `attend` chooses on Hopper. It joins the last chapter's softmax to the persistent matrix product: a block stays on each SM, and one thread fetches the next job's tiles while the current job finishes. A wide head leaves room for only two warpgroups, so each overlaps one tile's softmax with the product of the tile before, and they take turns to start their products.
+# Llama is a widely used family of language models, and [a later chapter](21_llama_block.ipynb) builds one of its layers. Its prefill is bf16 and causal, with 32 query heads on 8 heads of keys, and $d = 128$. That deserves a kernel of its own, which `attend` chooses on Hopper.
+#
+# A *job* is 128 queries of one head, and at 2,048 tokens the average job has only eight or nine tiles of keys. Starting a block for each would leave the tensor cores waiting for the first loads again and again. So the blocks are *persistent*, as in the matrix product: one stays on each SM, and a single thread fetches the next job's tiles while the current job finishes.
+#
+# The other danger is the softmax, during which a warpgroup has nothing for the tensor cores. The last chapter had four warpgroups and left their overlap to chance. A head twice as wide leaves registers for only two, so here they take strict turns. One starts its products and passes the turn, and does its softmax while the other's products run. The products of a turn are this tile's scores and the *previous* tile's weighted sum, so that neither waits for a softmax.
 
 # %% tags=["remove-input"]
+page.show(drawings.turns())
 page.source(ATTENTION, "attend", start="for (int t = 1; t < job.tiles", stop="shared.q.release")
 page.source(ATTENTION, "attend", folded=True)
 page.show(figures.ladder(llama, "batch 1", "A Llama layer's attention, 2,048 tokens in bf16"))
@@ -186,13 +205,17 @@ page.say(
 )
 
 # %% [markdown]
-# ## A cache of bytes
+# ## An INT8 cache
 #
-# Decode does little but read the cache, so half the bytes should take half the time. We store each key as $D$ signed bytes $\hat k$ and one fp32 scale, $s = \max|k| / 127$, rounding to nearest. Nothing saturates, and there is no zero point. Values are stored likewise. The scales add 3% to the bytes, and almost nothing to the work, because they come out of the sums:
+# Decode does little but read the cache, so half the bytes should take half the time. We [quantize](16_quantized_sparse.ipynb) each key to $d$ signed bytes $\hat k$ and one fp32 scale, $s = \max|k| / 127$. The key $(0.5, -1.27, 0.013)$, say, has $s = 0.01$, and rounds to the bytes $(50, -127, 1)$. Nothing saturates, and there is no zero point. Values are stored likewise, with scales $s'$.
 #
-# $$q \cdot k_j = s_j\,(q \cdot \hat k_j), \qquad \sum_j p_j\, v_j = \sum_j (p_j\, s'_j)\, \hat v_j.$$
+# The scales add 3% to the bytes, and almost nothing to the work, because they come out of the sums. With $p_j$ for the weight of key $j$,
 #
-# The kernel is the last chapter's split decode, with sums in fp32. All that is new is turning each byte into a float, and a cast looks free. It is not. It runs on the special function units, which give an SM only 16 results a cycle. For a batch of 8, with 32 heads of 8,192 keys:
+# $$q \cdot k_j = s_j\,(q \cdot \hat k_j),$$
+#
+# $$\sum_j p_j\, v_j = \sum_j (p_j\, s'_j)\, \hat v_j.$$
+#
+# So a scale multiplies one score or one weight, and never a whole row. The kernel is the last chapter's split decode, with sums in fp32. All that is new is turning each byte into a float, and a cast looks free. It is not. It runs on the special function units, as exponentials do, and those give an SM only 16 results a cycle. For a batch of 8, with 32 heads of 8,192 keys:
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -202,7 +225,16 @@ print(f"reading: {elements * (1 + 4 / 128) / h100.bandwidth * 1e6:.0f} µs")
 print(f"casting: {elements / special_rate * 1e6:.0f} µs")
 
 # %% [markdown]
-# The casts take most of the time that the reading does on an H100, and more than all of it on an H200, whose memory is faster. Two limits so close together are hard to overlap perfectly. Rung 1 casts all the same, and rung 2 does not. In the float $2^{23}$, the lowest bit of the mantissa is worth exactly 1. Splice a byte into the bottom of it, subtract $2^{23}$, and the result is the byte's value, by way of two ordinary instructions.
+# The casts take most of the time that the reading does on an H100, and more than all of it on an H200, whose memory is faster. Two limits so close together are hard to overlap perfectly. Rung 1 casts all the same.
+#
+# Rung 2 uses the *splice* that made fp16 numbers from INT4 weights. In the float $2^{23}$, the lowest bit of the mantissa is worth exactly 1. Put a byte in the bottom of it, and the float is $2^{23}$ plus that byte, so a subtraction finishes the job: two ordinary instructions. The mantissa has no sign, so a signed byte first has 128 added, by flipping its top bit. Here is −3:
+
+# %%
+# NBVAL_CHECK_OUTPUT
+byte = 0xFD  # -3
+bits = 0x4B000000 | (byte ^ 0x80)  # 2^23, with 125 spliced in
+(spliced,) = struct.unpack("f", struct.pack("I", bits))
+print(f"{bits:#x} is {spliced:,.0f}; less 2^23 + 128, {spliced - (2**23 + 128):.0f}")
 
 # %% tags=["remove-input"]
 page.source(KV_INT8, "bytes.cuh", start="struct", stop="// Unless")
@@ -211,13 +243,13 @@ rows = []
 for rung in ("cast", "splice"):
     result, counters = int8["batch 8", rung], int8.profiled["batch 8", rung].counters
     shares = (counters[SPECIAL_FUNCTIONS], counters["dram_percent"])
-    rows.append([rung, duration(result.p50), f"{int8.copy_share('batch 8', rung):.0%}", *(f"{share:.0f}%" for share in shares)])
-page.show(Table(["Rung", "Time", "Of copy", "Special units", "DRAM"], rows, [f"{int8.provenance}."]))
+    rows.append([f"{len(rows) + 1}. {rung}", duration(result.p50), f"{int8.copy_share('batch 8', rung):.0%}", *(f"{share:.0f}%" for share in shares)])
+page.show(Table(["Rung", "Time", "Of B_copy", "Special units busy", "DRAM busy"], rows, [f"{int8.provenance}."]))
 times = {name: median(samples) for name, samples in quality.data["samples_us"].items()}
 page.say(
     f"Nsight counts {size(counters['dram_read_bytes'])} read, for a cache of {size(quality.data['bytes']['int8'])}. "
     f"SDPA on an fp16 cache of the same shape takes {times['fp16'] / times['int8']:.2f}× as long as rung 2. "
-    f"With a batch of 1, rung 2 reaches {int8.copy_share('batch 1', 'splice'):.0%} of the copy's rate, since the launches weigh more."
+    f"With a batch of 1, rung 2 reaches {int8.copy_share('batch 1', 'splice'):.0%} of $B_\\text{{copy}}$, since the launches weigh more."
 )
 page.screenshot(
     "kv_int8.speed", "batch 8", "splice", "speed_of_light",
@@ -229,9 +261,13 @@ page.screenshot(
 #
 # ### What the rounding costs
 #
-# We judge the output by its *cosine similarity* to attention over the unquantized cache, which is 1 when two vectors point the same way. It can be predicted. Rounding to a step $s$ makes an error whose standard deviation is $\epsilon = s/\sqrt{12}$. The largest magnitude among 128 standard normal numbers is about 2.8, which gives $s$. Each value is then wrong by a share $\epsilon$. Each score is wrong by $\epsilon$ too, and so is each weight, as a share of itself. These errors are independent and at right angles to the answer, so
+# We judge the output by its *cosine similarity* to attention over the unquantized cache, which is 1 when two vectors point the same way. It can be predicted, in three steps, for keys and values that are standard normal.
 #
-# $$1 - \cos\theta \approx \frac{\theta^2}{2} = \frac{\epsilon_k^2 + \epsilon_v^2}{2}.$$
+# 1. The largest magnitude among 128 such numbers is about 2.8, so the step is $s = 2.8 / 127$. Rounding makes an error that is uniform over one step, with standard deviation $\epsilon = s/\sqrt{12}$.
+# 2. The values have size 1 and are wrong by $\epsilon$, so their average is wrong by that share. A score is wrong by $\epsilon$ too. Since $e^{x + \epsilon} \approx e^x (1 + \epsilon)$, so is each weight, as a share of itself.
+# 3. The two errors are independent, so their squares add. In 128 dimensions a random error is nearly at right angles to the answer, and turns it through an angle $\theta$ with $\theta^2 = 2\epsilon^2$.
+#
+# $$\cos\theta \approx 1 - \frac{\theta^2}{2} = 1 - \epsilon^2.$$
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -243,10 +279,10 @@ print(f"cosine: {1 - epsilon**2:.5f}")
 
 # %% tags=["remove-input"]
 rows = [[f"{factor}×", f"{found['whole']:.5f}", f"{found['worst_head']:.5f}"] for factor, found in quality.data["cosine"].items()]
-page.show(Table(["Outlier", "Cosine", "Worst head"], rows, [f"{quality.provenance}."]))
+page.show(Table(["Column stretched by", "Cosine, all heads", "Cosine, worst head"], rows, [f"{quality.provenance}."]))
 
 # %% [markdown]
-# The first row agrees with the prediction. The last misses the usual bar of 0.999, through no fault of the kernel. That is why quantization's error and the kernel's are tested apart: against the *dequantized* cache, this kernel is held to an fp32 tolerance.
+# The first row agrees with the prediction. The last misses the usual bar of 0.999, through no fault of the kernel. That is why quantization's error and the kernel's are tested apart: against the *dequantized* cache, this kernel is held to an fp32 tolerance. The folded table has the tolerances of all the softmax kernels.
 
 # %% tags=["remove-input"]
 def worst(run, *rungs):
@@ -261,26 +297,52 @@ rows = [
     ["INT8 cache", f"{exactness:g}", worst(int8, "cast", "splice")],
 ]
 note = "Against fp64, an element may be wrong by the tolerance times (1 + its size). For the INT8 cache, the output's RMS replaces the 1."
-page.show(Table(["Inputs", "Tolerance", "Most of it used"], rows, [note, *dict.fromkeys(f"{run.provenance}." for run in (variants, growth, llama, int8))]))
+table = Table(["Inputs", "Tolerance", "Most of it used"], rows, [note, *dict.fromkeys(f"{run.provenance}." for run in (variants, growth, llama, int8))])
+page.say(f"<details><summary>Tolerances</summary>\n\n{table.markdown()}\n\n</details>")
 
 # %% [markdown]
 # ## Without the softmax
 #
-# Only the softmax stops us from moving the brackets: $(QK^\top)V = Q(K^\top V)$, and $K^\top V$ is just $D \times D$. **Linear attention** replaces $e^{q \cdot k}$ by $\phi(q) \cdot \phi(k)$, where $\phi(x)$ is $x + 1$ for positive $x$ and $e^x$ otherwise, so that weights stay positive:
+# Only the softmax stops us from moving the brackets: $(QK^\top)V = Q(K^\top V)$. The left side goes by way of an $S \times S$ matrix, and costs $4S^2d$ FLOPs. The right goes by way of $K^\top V$, which is just $d \times d$, and costs $4Sd^2$. At 16,384 tokens that is 128 times less.
+#
+# **Linear attention** gives up the softmax to get this. It replaces the weight $e^{q \cdot k}$ by $\phi(q) \cdot \phi(k)$, where $\phi$ turns each element $x$ into $x + 1$ if it is positive and $e^x$ otherwise, so that weights stay positive. The query then comes out of both sums:
 #
 # $$o_i = \frac{\phi(q_i) \sum_j \phi(k_j)^\top v_j}{\phi(q_i) \cdot \sum_j \phi(k_j)}.$$
 #
-# Ours has no mask, so all the queries share one state. **Decaying attention** is causal, and weighs a key by $\gamma^{i-j}\, q_i \cdot k_j$. Its state $M$ changes with each token:
+# Keys and values are rows, so $\phi(k_j)^\top v_j$ is a $d \times d$ matrix, and the sum of those is the state. Ours has no mask, so all the queries share one state.
 #
-# $$M_i = \gamma M_{i-1} + k_i^\top v_i, \qquad o_i = q_i M_i / \sqrt D.$$
+# **Decaying attention** is causal. It weighs a key by $\gamma^{i-j}\, q_i \cdot k_j$, with $\gamma$ a little under 1, so that old tokens fade. Its state $Z$ changes with each token:
 #
-# That is ideal for decode and useless for prefill, where it would take the tokens one at a time. But it is a scan, and we know how to make a scan parallel. Cut the tokens into chunks of $C$. Sum up what each chunk adds to the state; carry the state across the chunks, fading it by $\gamma^C$ at each; then produce the outputs of all the chunks at once.
+# $$Z_i = \gamma Z_{i-1} + k_i^\top v_i, \qquad o_i = q_i Z_i / \sqrt d.$$
+#
+# That is ideal for decode. It is useless for prefill, where it would take the tokens one at a time. But with $\gamma = 1$ it would be a running sum, and [a scan](10_scan.ipynb) makes that parallel in three steps. The same steps work here. Cut the tokens into chunks of $L$, and then:
+#
+# 1. **Sum up.** Each chunk finds what it adds to the state, by starting from zero.
+# 2. **Carry.** A short chain across the chunks finds the state that each starts from. Crossing a chunk fades a state by $\gamma^L$.
+# 3. **Output.** Each chunk goes through its tokens again, from the right start.
 
 # %% tags=["remove-input"]
 page.show(drawings.chunks())
 
 # %% [markdown]
-# In the last step a query reads earlier chunks through the state, and its own chunk as ordinary masked attention. Both are matrix products. Linear attention uses the same first two steps, with nothing fading.
+# Try it with a state of one number, $\gamma = 1/2$, and tokens that add 8, 4, 0, 2, 4 and 6, in chunks of two. From zero the chunks end at 8, 2 and 8. So the second starts from 8, and the third from $8/4 + 2 = 4$.
+
+# %%
+# NBVAL_CHECK_OUTPUT
+def recur(state, added, fade):
+    return [state := fade * state + x for x in added]
+
+
+chunks, gamma = [[8, 4], [0, 2], [4, 6]], 0.5
+sums = [recur(0, chunk, gamma)[-1] for chunk in chunks]  # all at once
+starts = [0.0, *recur(0, sums[:-1], gamma**2)]  # in turn, but short
+outputs = [recur(start, chunk, gamma) for start, chunk in zip(starts, chunks, strict=True)]  # all at once
+print("starts:   ", starts)
+print("by chunks:", *outputs)
+print("in turn:  ", recur(0, [8, 4, 0, 2, 4, 6], gamma))
+
+# %% [markdown]
+# The kernel's chunks have $L = 64$ tokens, and it does not walk through even those. Step 1 is a product, $K^\top V$ with the keys faded. In step 3 a query reads all the earlier chunks through the state (`past`), and its own chunk as ordinary masked attention (`score`). So everything but the carry runs on tensor cores. Linear attention uses the same first two steps, with nothing fading.
 
 # %% tags=["remove-input"]
 page.source(DECAYING, "chunked", start="past, score = ")
@@ -289,11 +351,15 @@ page.source(DECAYING, "chunked", folded=True)
 # %% [markdown]
 # ## A state for each channel
 #
-# A Mamba layer is built on a *state-space model* (SSM), and has neither heads nor keys. Its **selective scan** gives each channel $N$ numbers $h$, which fade at rates $a < 0$. The input $u$ comes with a step $\Delta$ and two vectors $b$ and $c$, all of which depend on the token:
+# *Mamba* is a model that has neither heads nor keys. Its **selective scan** gives each channel a vector $h$ of 16 states, which fade at 16 fixed rates $a < 0$. Think of them as memories of different lengths. For each token the channel has an input $u$ and an *interval* $\Delta$, which says how much time passes. A long interval forgets the past and takes in the new token, and a short one ignores the token: that is the selection. Two vectors that also depend on the token, $b$ and $c$, write the states and read them:
 #
-# $$h \leftarrow e^{\Delta a}\, h + \Delta\, b\, u, \qquad y = c \cdot h + \text{skip} \cdot u.$$
+# $$h \leftarrow e^{\Delta a}\, h + \Delta\, b\, u,$$
 #
-# Every state fades differently, so there is no matrix product to be had. What matters is that $h$ stays in registers: written out, it would be $N$ times the size of the input. Rung 1 gives each channel a thread, which walks the whole sequence. Four sequences of 512 channels make only 16 blocks. Rung 2 takes the three steps above. A whole chunk fades a state by $e^{a \sum \Delta}$, so the carry needs only the sum of the chunk's steps.
+# $$y = c \cdot h + \text{skip} \cdot u.$$
+#
+# Every state fades differently, so there is no matrix product to be had. What matters is that $h$ stays in registers: written out, it would be 16 times the size of the input.
+#
+# Rung 1 gives each channel a thread, which walks the whole sequence. Our case has four sequences of 4,096 tokens and 512 channels, so that makes only 16 blocks for 132 SMs. Rung 2 takes the three steps above. In place of $\gamma^L$, a chunk fades a state by the product of its $e^{\Delta a}$, which is $e^{a \sum \Delta}$. So the carry needs only the sum of the chunk's intervals. (In the code $\Delta$ is `step`.)
 
 # %% tags=["remove-input"]
 page.source(SCAN, "chunked", start="const float drive", stop="time += ")
@@ -301,13 +367,13 @@ page.source(SCAN, "chunked", folded=True)
 page.source(SCAN, "carry_states.cu", folded=True)
 
 # %% [markdown]
-# A scan sounds as if memory should bound it. Count the exponentials, though, of which chunks need two for each state and token:
+# A scan sounds as if memory should bound it. Count the exponentials, though. Steps 1 and 3 each need one for every state and token:
 
 # %%
 # NBVAL_CHECK_OUTPUT
 tokens_by_channels = 4 * 4096 * 512
 print(f"reading and writing: {3 * 4 * tokens_by_channels / h100.bandwidth * 1e6:.0f} µs")
-print(f"exponentials:        {2 * N * tokens_by_channels / special_rate * 1e6:.0f} µs")
+print(f"exponentials:        {2 * states * tokens_by_channels / special_rate * 1e6:.0f} µs")
 
 # %% tags=["remove-input"]
 counters = scan.profiled["catalogue", "chunked"].counters
@@ -320,23 +386,23 @@ page.say(
 # %% [markdown]
 # So the exponentials are the nearest limit, and DRAM is not. No unit is saturated, though: each exponential comes with four other operations, and a block stops at a barrier to load each few tokens.
 #
-# Before the scan, Mamba mixes neighbouring tokens by a **causal depthwise convolution**, $y_t = \text{bias} + \sum_k w_k\, x_{t-k}$, in each channel separately. Its state is made of inputs, so no output waits for another and there is nothing to carry. Our kernel loads its tile once for each tap, a token further back each time, and leaves the repeats to the caches.
+# Before the scan, Mamba mixes neighbouring tokens by a **causal convolution**, $y_i = \text{bias} + \sum_k w_k\, x_{i-k}$. It is *depthwise*, which means that each channel has weights of its own and no channel sees another. Its state is made of inputs, so no output waits for another and there is nothing to carry. Our kernel loads its tile once for each tap, a token further back each time, and leaves the repeats to the caches.
 
 # %% tags=["remove-input"]
 page.source(CONV, "shifted", start="total = ", stop="def causal_conv")
 result = conv.profiled["catalogue", "shifted"]
-page.say(f"It reads {size(result.counters['dram_read_bytes'])} from DRAM for an input of {size(result.least_bytes / 2)}. Here are all four, in fp32:")
+page.say(f"It reads {size(result.counters['dram_read_bytes'])} from DRAM for an input of {size(result.least_bytes / 2)}. Here are the four layers with no softmax, in fp32. Only the convolution comes near the speed of a copy of its inputs and output. The next section counts what the others really move.")
 rows = [
-    [name, duration(run.best(case).p50), f"{run.copy_share(case):.0%}", f"{run.versus(case):.1f}×"]
+    [name, duration(run.best(case).p50), f"{run.copy_share(case):.0%}", f"{figure3(run.versus(case))}×"]
     for name, run, case in (
         ("linear, 1 × 10,000 × 128", linear, "catalogue"), ("linear, 32 × 2,048 × 128", linear, "large"),
         ("decaying, 1 × 4,096 × 64", decaying, "catalogue"), ("decaying, 32 × 2,048 × 128", decaying, "large"),
         ("scan, 4 × 4,096 × 512", scan, "catalogue"), ("convolution, 8 × 2,048 × 4,096", conv, "catalogue"),
     )
 ]  # fmt: skip
-note = "PyTorch has a kernel only for the convolution, and must transpose the input for it. The other baselines are built from its operations, and the scan's writes out every state; we did not time the authors' own libraries."
+note = "Sizes are heads × tokens × d, and in the last two rows batch × tokens × channels. PyTorch has a kernel only for the convolution, and must transpose the input for it. The other baselines are built from its operations, and the scan's writes out every state; we did not time the authors' own libraries."
 origins = dict.fromkeys(f"{run.provenance}." for run in (linear, decaying, scan, conv))
-page.show(Table(["Layer", "Time", "Of copy", "Of PyTorch"], rows, [note, *origins]))
+page.show(Table(["Layer", "Time", "Of B_copy", "Speed against PyTorch"], rows, [note, *origins]))
 
 # %% [markdown]
 # ## The family by length
@@ -351,19 +417,19 @@ def memory(run):
 
 
 page.show(figures.curves(growth, memory, "Memory of one call: batch 1, 1,024 channels", "tokens", "MB", log="xy", ticks=LENGTHS[1:]))
-each = {name: [peak / length * 1e6 for length, peak in sorted(memory(growth)[name].items())] for name in ("causal", "SDPA, scores stored")}
+stored = [peak / length * 1e6 for length, peak in sorted(memory(growth)["SDPA, scores stored"].items())]
 page.say(
-    f"For each token, our attention allocates {size(each['causal'][0])} at the shortest of these lengths and {size(each['causal'][-1])} at the longest. "
-    f"With stored scores that goes from {size(each['SDPA, scores stored'][0])} to {size(each['SDPA, scores stored'][-1])}."
+    f"Our attention allocates {size(memory(growth)['causal'][128] / 128 * 1e6)} for each token, whatever the length. "
+    f"With stored scores that figure grows from {size(stored[0])} to {size(stored[-1])}."
 )
 
 # %% [markdown]
-# Attention's memory is linear in the length: it allocates its output and nothing else. It is decaying attention, the layer with the fixed state, that needs scratch space in prefill. It stores a state for each chunk, and at $C = 64$ those are twice the size of $Q$.
+# Attention's memory is linear in the length: it allocates its output and nothing else. It is decaying attention, the layer with the fixed state, that needs scratch space in prefill. It stores a state for each chunk, $d \times d$ numbers for every 64 tokens, and those are twice the size of $Q$.
 #
-# Time is another matter. For each token and head, causal attention does $2SD$ FLOPs on average, and the others do a fixed amount. Dividing by the tokens makes that plain:
+# Time is another matter. For each token and head, causal attention does $2Sd$ FLOPs on average, and the others do a fixed amount. Dividing by the tokens makes that plain:
 
 # %% tags=["remove-input"]
-names = ("causal", "window", "linear", "decaying", "scan", "conv")
+names = ("causal", "decaying", "scan", "window", "linear", "conv")
 
 
 def per_token(run):
@@ -380,11 +446,19 @@ table = Table(["Batch × tokens × channels", *names], rows, [f"Median times in 
 page.say(f"<details><summary>Every size</summary>\n\n{table.markdown()}\n\n</details>")
 
 # %% [markdown]
-# Short sequences pay mostly for their launches. After that the relatives level off, and only causal attention climbs. Yet at 2,048 tokens it still beats the linear, decaying and scanning layers. One reason is precision: it takes one 16-bit product where the matrix states take three in TF32. Another is bytes. Attention need pass only once over $Q$, $K$, $V$ and the output, as long as L2 serves the repeats. Chunks make extra passes. The scan reads $u$ and $\Delta$ twice. Decaying attention reads $K$ and $V$ twice, and its states are written, read, rewritten and read again. For each token and channel, leaving out the few states of the other two:
+# Short sequences have few tokens over which to spread their launches. After that the relatives level off, and only causal attention climbs. Yet at 2,048 tokens it still beats the linear, decaying and scanning layers. Why?
+#
+# One reason is precision: it takes one 16-bit product where the matrix states take three in TF32. The other is bytes. Count the passes over arrays the size of the input:
+#
+# - Attention makes four, over $Q$, $K$, $V$ and the output, as long as L2 serves the repeats. So does linear attention, but in fp32.
+# - Decaying attention reads $K$ and $V$ in both step 1 and step 3, which makes six. Its states are written, read and rewritten by the carry, and read again. They are twice the input's size, so that is eight more.
+# - The scan reads $u$ and $\Delta$ twice and writes $y$, which makes five. The convolution makes two.
+#
+# In bytes for each token and channel:
 
 # %%
 # NBVAL_CHECK_OUTPUT
-moved = {"causal": 4 * 2, "window": 4 * 2, "linear": 4 * 4, "decaying": (6 + 4 * D // 64) * 4, "scan": 5 * 4, "conv": 2 * 4}
+moved = {"causal": 4 * 2, "window": 4 * 2, "linear": 4 * 4, "decaying": (6 + 4 * d // 64) * 4, "scan": 5 * 4, "conv": 2 * 4}
 print(", ".join(f"{name} {count} B" for name, count in moved.items()))
 
 # %% tags=["remove-input"]
@@ -392,11 +466,12 @@ rows = []
 for name, count in moved.items():
     floor, taken = count * 8 * 2048 * 1024 / int8.b_copy * 1e6, series(growth, name, "p50_us", batch=8)[2048]
     rows.append([name, duration(floor), duration(taken)])
-notes = [f"Batch 8, 2,048 tokens, 1,024 channels. {growth.provenance}.", f"The copy's rate is from {int8.provenance}."]
-page.show(Table(["Layer", "Its bytes at the copy's rate", "Measured"], rows, notes))
+notes = [f"Batch 8, 2,048 tokens, 1,024 channels. {growth.provenance}."]
+notes += [f"B_copy is from {int8.provenance}."] if int8.provenance != growth.provenance else []
+page.show(Table(["Layer", "Its bytes at B_copy", "Measured"], rows, notes))
 
 # %% [markdown]
-# Decaying attention's bytes alone take longer than the whole of causal attention. Linear attention is the furthest from its floor, so its kernel has the most left to gain. A better order of growth pays only at lengths that can outweigh such constants. In decode, where the whole state is read for each token, the first table applies instead.
+# Decaying attention's bytes alone take longer than the whole of causal attention. Linear attention is the furthest from its floor, so its kernel has the most left to gain. A better order of growth pays only at lengths that can outweigh such constants. In decode, where the whole state is read for each token, the sizes at the start of the chapter apply instead.
 #
 # ## Summary
 #
@@ -454,7 +529,7 @@ page.answer(
 )
 
 # %% [markdown]
-# **3. Breaking even.** An fp32 matrix state is read *and written* for each new token, while a cache is only read. Beyond what length does decaying attention move fewer bytes in decode than the grouped INT8 cache of the first table?
+# **3. Breaking even.** An fp32 matrix state is read *and written* for each new token, while a cache is only read. Beyond what length does decaying attention move fewer bytes in decode than the grouped INT8 cache at the start of the chapter?
 
 # %% tags=["remove-input"]
 matrices, a_token = 2 * state_bytes(1)["decaying, fp32"], state_bytes(1)["grouped, INT8"]

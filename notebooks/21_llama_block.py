@@ -14,13 +14,13 @@
 # %% [markdown]
 # # A Llama block
 #
-# A language model is one block repeated a few dozen times, and by now we have a kernel for every part of that block. Does a row of fast kernels make a fast block? Not by itself. When a model writes its answer, a whole block takes less time than many of this book's single kernels, and what happens *between* the kernels decides who wins.
+# A language model is one layer repeated a few dozen times. That layer is usually called a *block*, which has nothing to do with a block of threads, and by now we have a kernel for every part of it. Does a row of fast kernels make a fast block? Not by itself. When a model writes its answer, a whole block takes less time than many of this book's single kernels, and what happens *between* the kernels decides who wins.
 #
 # By the end of this chapter you will be able to:
 #
 # - predict the time to the first token, and between tokens, from a model's shape;
 # - fold a block's small operations into its products, and overlap one kernel with the next;
-# - keep a KV cache that a single CUDA graph can serve at every length;
+# - keep a cache of keys and values (a *KV cache*) that a single CUDA graph can serve at every length;
 # - compare fairly with `torch.compile`, and say what batching and quantizing will buy.
 
 # %% tags=["parameters", "remove-cell"]
@@ -67,6 +67,7 @@ import numpy as np
 import kernelbook as kb
 from kernelbook import chapter, figures, hardware, page
 from kernelbook.figures.roofline import roofline_of
+from kernelbook.figures.style import figure3
 from kernelbook.figures.tables import Table, duration, size
 from kernelbook.kernels.transformer.gpt2 import GPT2_BLOCK
 from kernelbook.kernels.transformer.llama import DECODE, PREFILL, SHARES, drawings
@@ -77,15 +78,17 @@ live = chapter.begin(mode)
 # %% [markdown]
 # ## One block, two jobs
 #
-# A Llama block takes a vector $x$ for each token, and adds to it twice:
+# A Llama block takes a vector $x$ for each token, and adds to it twice: first what attention finds, and then what the MLP makes of that. The vector that is added to is called the *residual*.
 #
-# $$h = x + W_o\,\text{attention}\big(W_{qkv}\,\text{RMSNorm}(x)\big),$$
+# $$h = x + W_\text{out}\,\text{attention}\big(W_\text{qkv}\,\text{norm}(x)\big),$$
 #
-# $$y = h + W_{down}\,\text{SwiGLU}\big(W_{gate,up}\,\text{RMSNorm}(h)\big).$$
+# $$y = h + W_\text{down}\,\text{SwiGLU}\big(W_\text{gate,up}\,\text{norm}(h)\big).$$
 #
-# Before attention, RoPE turns the queries and keys by their positions, and the keys and values join the KV cache. We take the shape of Llama 3's 8-billion-parameter model, in bf16: $x$ has 4,096 numbers, 32 query heads share 8 heads of keys, and the MLP is 14,336 wide.
+# The norm is [RMSNorm](13_fusion.ipynb). $W_\text{qkv}$ is the matrices for queries, keys and values, stacked so that one product makes all three, and $W_\text{gate,up}$ is likewise the MLP's first two. Before attention, [RoPE](20_serving.ipynb) turns the queries and keys by their positions, and the keys and values join the cache.
 #
-# The block has two jobs. *Prefill* takes the whole prompt at once, and sets the **time to first token**. *Decode* takes one new token, and sets the **inter-token latency**. A weight does two FLOPs for each token, and is read once however many tokens there are. So for a prompt of 2,048, and then a step with those 2,048 in the cache:
+# We take the shape of Llama 3's 8-billion-parameter model, which has 32 such blocks, in bf16. There $x$ has 4,096 numbers, 32 query heads of size $d = 128$ [share 8 heads of keys](19_attention_relatives.ipynb), and the MLP is 14,336 wide.
+#
+# The block has two jobs. *Prefill* takes the whole prompt at once, and sets the **time to first token**. *Decode* takes one new token, and sets the **inter-token latency**. A weight does two FLOPs for each token, and is read once however many tokens there are. Attention adds $4d$ FLOPs for each head and each key that a token sees. Here are an H100's floors for a prompt of 2,048 tokens, and then for a step with those 2,048 in the cache:
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -93,23 +96,17 @@ hidden, heads, kv_heads, dim, inner, tokens = 4096, 32, 8, 128, 14336, 2048
 matrices = {"QKV": (heads + 2 * kv_heads) * dim * hidden, "output": hidden * hidden, "gate and up": 2 * inner * hidden, "down": hidden * inner}
 weights, cache, h100 = sum(matrices.values()), 2 * kv_heads * dim * tokens, hardware.GPUS["H100"]
 
+print(f"{weights / 1e6:.0f} million weights; with the cache, {size(2 * (weights + cache))}")
 for job, new, seen in (("prefill", tokens, tokens / 2), ("decode", 1, tokens)):
     flops, moved = new * (2 * weights + 4 * heads * dim * seen), 2 * (weights + cache)
-    print(f"{job:8} arithmetic {flops / h100.fp16_tensor * 1e6:5.1f} µs, reading {size(moved)} {moved / h100.bandwidth * 1e6:.0f} µs")
+    print(f"{job:8} arithmetic {flops / h100.fp16_tensor * 1e6:5.1f} µs, reading {moved / h100.bandwidth * 1e6:.0f} µs")
 
 # %% [markdown]
 # The same formula lands at opposite ends of the roofline. Prefill is four large matrix products with a little between them. Decode is one long read, of which 98% is weights, and its arithmetic hardly counts. They need different kernels, and one figure for "tokens a second" would describe neither.
-
-# %%
-step, prompt, latency, decodes, prefills, llama, gpt2 = chapter.measure_together(
-    "llama_decode.step", "llama_prefill.prompt", "llama_decode.latency", "llama_decode.sizes",
-    "llama_prefill.sizes", "llama_block.speed", "gpt2_block.speed",
-)  # fmt: skip
-
-# %% [markdown]
+#
 # ## Decode in six launches
 #
-# Every launch has a start, while its first loads are on their way, and a tail, while its last programs finish. DRAM is nearly idle in both. An RMSNorm of one vector is *all* start and tail. So the aim of fusion here is not the usual one of saving bytes: it is to have fewer boundaries.
+# Every launch has a start, while its first loads are on their way, and a tail, while its last programs finish. DRAM is nearly idle in both. An RMSNorm of one vector is *all* start and tail. [The last chapter](20_serving.ipynb) priced that at about 4 µs, so the two dozen launches of eager PyTorch would add most of the floor again. The aim of fusion here is therefore not the usual one of saving bytes: it is to have fewer boundaries.
 #
 # A boundary is needed only where a result depends on the work of many programs. Everything else can go into a product's *prologue*, before its sums, or its *epilogue*, after them.
 
@@ -117,26 +114,26 @@ step, prompt, latency, decodes, prefills, llama, gpt2 = chapter.measure_together
 page.show(drawings.launches())
 
 # %% [markdown]
-# One Triton kernel serves all four products. A program owns a few rows of the matrix. With a single vector there is nothing for tensor cores to reuse, so it multiplies on the ordinary units, always loading one step ahead of its sums.
+# One Triton kernel serves all four products. The matrices are stored with a row for each output, and a program owns a few rows. With a single vector there is nothing for tensor cores to reuse, so it multiplies on the ordinary units, always loading one step ahead of its sums.
 #
-# **RMSNorm** seems to need a pass of its own, since its scale depends on all of $x$. But the scale is one number, and comes out of the sum. With $g$ for the gains,
+# **RMSNorm** seems to need a pass of its own, since its scale depends on all of $x$. But the scale is one number, and comes out of the sum. With $w$ for a row and $g$ for the norm's gains,
 #
 # $$\sum_k w_k \frac{g_k x_k}{\text{rms}(x)} = \frac{1}{\text{rms}(x)} \sum_k w_k\, g_k x_k.$$
 #
-# Every program reads all of $x$ anyway, so it adds up the squares as it goes and divides at the end. Thousands of programs repeat that work, but they have arithmetic to spare.
+# Every program reads all of $x$ anyway, so it adds up the squares as it goes and divides at the end. Thousands of programs repeat that work, but they have arithmetic to spare. (`widen` converts to fp32, `by_eights` adds a thread's own eight terms, and we come to `wait_for_inputs` below.)
 
 # %% tags=["remove-input"]
 page.source("transformer/block", "sums.py", start="def times_vector", stop="def times_batch")
 
 # %% [markdown]
-# **SwiGLU** needs a gate and the value that it gates, whose rows lie half a matrix apart. **RoPE** needs two values half a head apart. So a program takes its rows in *pairs* at that distance, and holds both sums when its loop ends. No weight has to be rearranged. The QKV product then writes its keys and values straight into the cache.
+# **SwiGLU** needs a gate and the value that it gates, whose rows lie half a matrix apart. **RoPE** needs two values half a head apart. If a program owned neighbouring rows, the partner of each would belong to some other program. So it takes its rows in *pairs* at that distance, and holds both sums when its loop ends. With a head of size 8, `row_of` deals the rows out as (0, 4), (1, 5), (2, 6), (3, 7), and then (8, 12) for the next head. Each row is still one long run of memory, and no weight has to be rearranged. The QKV product then writes its keys and values straight into the cache.
 
 # %% tags=["remove-input"]
 page.source("transformer/block", "products.py", start="def row_of", stop="def product_kernel")
 page.source("transformer/block", "products.py", folded=True)
 
 # %% [markdown]
-# **Attention** is the split decode that we have met, since eight heads of keys would otherwise occupy only eight SMs. Each program takes a share of one head's keys for all four of its queries, and a second launch merges the shares. Here is the whole step:
+# **Attention** is [the split decode](18_attention.ipynb) that we have met, since eight heads of keys would otherwise occupy only eight SMs. Each program takes a share of one head's keys for all four of its queries, and a second launch merges the shares. Here is the whole step, in which `added` is a product whose epilogue adds the residual:
 
 # %% tags=["remove-input"]
 page.source(DECODE, "ours", start="qkv, out, gate_up, down", stop="def decode")
@@ -158,7 +155,13 @@ page.source("transformer/block", "overlap.py", folded=True)
 #
 # ### One graph for every length
 #
-# Python takes longer to launch one of these kernels than the GPU takes to run most of them. A **CUDA graph** records the launches once, with their grids and arguments, and replays them all in one call. Whatever is recorded is then fixed, and that shapes the cache. It is allocated at its full capacity, so its address never changes. Each sequence's length lives in GPU memory, where the kernels read it, and the attention kernel works out its shares from that. A `session` keeps the cache, the lengths and the graph. Here a prompt and two steps must agree with one longer prompt:
+# Python takes longer to launch one of these kernels than the GPU takes to run most of them. [A CUDA graph](02_warps.ipynb) records the launches once, and replays them all in one call. But it records their grids and arguments too, and every step has one more key than the last. Three choices let one recording serve them all.
+#
+# - The cache is allocated at its full capacity, so its address never changes.
+# - A sequence's length is not passed as an argument. It lives in DRAM, where the kernels read it.
+# - Attention always has the same number of programs, and each works out its share of the keys from that length.
+#
+# A `session` keeps the cache, the lengths and the graph. Here a prompt and two steps must agree with one longer prompt:
 
 # %%
 if live:
@@ -177,14 +180,17 @@ if live:
 # %% [markdown]
 # ### The result
 #
-# The rivals are the same block in PyTorch, with the same stacked matrices. `torch.compile` fuses the small operations, and in its *reduce-overhead* mode replays a graph. In *max-autotune* it also writes and tunes the products. We give all of them an advantage: they are told the cache's length beforehand, so they need no mask and can use the fastest attention.
+# The rivals are the same block in PyTorch, with the same stacked matrices. `torch.compile` fuses the small operations, and in its *reduce-overhead* mode replays a graph. In *max-autotune* it also writes and tunes the products. We give all of them an advantage: they are told the cache's length beforehand, so they need no mask and can use the fastest attention. (Live, the next cell spends a minute or two compiling.)
+
+# %%
+step = chapter.measure("llama_decode.step")
 
 # %% tags=["remove-input"]
 page.source(DECODE, "library.py", folded=True)
 page.show(figures.ladder(step, "2048", "A decode step: batch 1, 2,048 cached"))
 ours, in_turn, floor = step.best("2048"), step["2048", "in_turn"], step.best("2048").least_bytes / step.b_copy * 1e6
 page.say(
-    f"At the copy's rate the bytes take {duration(floor)}. Our launches take {duration(in_turn.p50)} in turn, and "
+    f"At $B_\\text{{copy}}$ the bytes take {duration(floor)}. Our launches take {duration(in_turn.p50)} in turn, and "
     f"{duration(step['2048', 'ours'].p50)} overlapped, or {duration(step['2048', 'graphed'].p50)} in a graph. The best of PyTorch is {step.library('2048').title}, at {duration(step.library('2048').p50)}."
 )
 
@@ -201,18 +207,21 @@ rows = [
     [name, size(2 * count), size(launch["dram_read_bytes"]), duration(launch["nanoseconds"] / 1000), f"{launch['dram_percent']:.0f}%"]
     for (name, count), launch in zip(counts.items(), launches, strict=True)
 ]
-page.show(Table(["Launch", "By hand", "Read", "Time", "DRAM"], rows, [f"{profiled.provenance}."]))
+page.show(Table(["Launch", "Bytes by hand", "Read from DRAM", "Time", "DRAM busy"], rows, [f"{profiled.provenance}."]))
 page.screenshot(
     "llama_decode.step", "2048", "in_turn", "speed_of_light",
-    alt="Nsight Compute's speed of light panel for one of the step's products. Memory throughput is far above compute throughput.",
+    alt="Nsight Compute's speed of light panel for the largest product. Memory throughput is far above compute throughput.",
 )  # fmt: skip
 
 # %% [markdown]
-# Each product reads its weights once, as predicted. They share one kernel, yet the largest keeps DRAM busiest and the two small ones least, because a start and a tail cost about the same whatever lies between. Attention and the merge are the worst: together they read 2% of the bytes, and take a far larger share of the time. That idle DRAM is what the overlap puts to work.
+# Each product reads its weights once, as predicted. They share one kernel, yet the largest, which is in the screenshot, keeps DRAM busiest and the two small ones least, because a start and a tail cost about the same whatever lies between. Attention and the merge are the worst: together they read 2% of the bytes, and take a far larger share of the time. That idle DRAM is what the overlap puts to work.
 #
 # ## Prefill
 #
 # Prefill's launches are long, and its time is in the four products. **For those we call cuBLAS**, as PyTorch does, and let it add the residuals. Between them go our own RMSNorm, attention and SwiGLU, and one kernel that applies RoPE and fills the cache.
+
+# %%
+prompt = chapter.measure("llama_prefill.prompt")
 
 # %% tags=["remove-input"]
 page.source(PREFILL, "ours", start="(batch, length, hidden), rows", stop="def prefill")
@@ -220,7 +229,7 @@ page.show(figures.ladder(prompt, "2048", "A prefill: batch 1, 2,048 tokens"))
 result = prompt["2048", "ours"]
 page.say(
     f"Ours takes {duration(result.p50)}, which is {prompt['2048', 'compiled'].p50 / result.p50:.2f}× the speed of `torch.compile` "
-    f"and {prompt['2048', 'eager'].p50 / result.p50:.2f}× that of eager PyTorch."
+    f"and {prompt['2048', 'eager'].p50 / result.p50:.2f}× that of eager PyTorch. At this GPU's peak the arithmetic would take {duration(result.flops / prompt.roofs.peak * 1e6)}."
 )
 
 # %% [markdown]
@@ -228,7 +237,10 @@ page.say(
 #
 # ## What the caller sees
 #
-# The book's timer hides the host's work, in order to judge kernels. A user waits for that too. So we also time each contender by the host's clock, from the call until its result is ready, and count its kernels and its memory. *Peak* is the most that it allocates beyond the weights, the cache and the input.
+# The book's timer hides the host's work, in order to judge kernels. A user waits for that too. So we also time each contender by the host's clock, from the call until its result is ready, and count its kernels and its memory. *Peak memory* is the most that it allocates beyond the weights, the cache and the input. We also count *graph breaks*: places where `torch.compile` meets Python that it cannot trace, and must end one compiled piece and begin another.
+
+# %%
+latency = chapter.measure("llama_decode.latency")
 
 # %% tags=["remove-input"]
 for phase, run, count, heading in (("prefill", prompt, latency.data["tokens"], "First token"), ("decode", step, 1, "Next token")):
@@ -236,59 +248,72 @@ for phase, run, count, heading in (("prefill", prompt, latency.data["tokens"], "
     for result in (result for result in run.results("2048") if result.name in latency.data[phase]):
         found = latency.data[phase][result.name]
         p50, p95 = np.percentile(found["samples_us"], [50, 95])
-        rows.append([result.title, f"{p50:,.0f}", f"{p95:,.0f}", f"{count / p50 * 1e6:,.0f}", size(found["peak_bytes"]), len(found["kernels"])])
+        rows.append([result.title, f"{p50:,.0f}", f"{p95:,.0f}", figure3(count / p50 * 1e6), size(found["peak_bytes"]), len(found["kernels"])])
     lengths = f"A prompt of {count:,} tokens, into an empty cache" if phase == "prefill" else f"One token, with {latency.data['tokens']:,} cached"
     note = f"{lengths}; one block, batch 1. Graph breaks under torch.compile: {latency.data['graph_breaks'][phase]}. {latency.provenance}."
-    page.show(Table([heading, "p50, µs", "p95, µs", "Tokens/s", "Peak", "Kernels"], rows, [note]))
+    page.show(Table([heading, "p50, µs", "p95, µs", "Tokens/s", "Peak memory", "Kernels"], rows, [note]))
 
 # %% [markdown]
-# A *graph break* is a place where `torch.compile` meets Python that it cannot trace, and must end one compiled piece and begin another. There are none here, so the compiler saw the whole block.
-#
-# Look at our step *without* its graph. The kernels are the same, yet it loses to both compiled versions, because the GPU spends most of its time waiting for Python. Eager PyTorch suffers likewise. No work on the kernels would have shown in this table until the graph was there.
+# There are no graph breaks, so the compiler saw the whole block. Now look at our step *without* its graph. The kernels are the same, yet it loses to both compiled versions, because the GPU spends most of its time waiting for Python. Eager PyTorch suffers likewise. No work on the kernels would have shown in this table until the graph was there.
 #
 # **On the time to first token we lose**, to the compiler and even to eager PyTorch, although our kernels take the least GPU time. The difference is all on the host. Our prefill has no graph, since each length of prompt would need its own, and the book's launchers check their arguments in Python on every call. A server would pad its prompts to a few lengths and record a graph for each. Times by the host's clock also depend on the CPU and on what else it is doing, far more than a kernel's do.
 #
-# These figures are for one block. A model records all its blocks in one graph, and so pays the host once for each token.
+# These figures are for one block. A model of 32 takes about 32 times the GPU's time. It records them all in one graph, and so pays the host only once for each token.
 #
 # ## Moving along the roofline
 #
 # Decode now runs at the speed of memory, so no better kernel can help much. What remains is to get more tokens from each byte, and there are two ways.
 #
-# **Batching** sends $B$ sequences through the weights together. The products switch to tensor cores, and RMSNorm goes back to a launch of its own. But each sequence brings its own cache. **Quantizing** stores each weight as an int8, with one fp32 scale for each row, which the epilogue applies. With $P$ weights of $b$ bytes, and $C$ bytes in each cache, a step reads $bP + BC$:
+# **Batching** sends several sequences through the weights together. The products switch to tensor cores, and RMSNorm goes back to a launch of its own. But each sequence brings its own cache. **Quantizing** stores each weight in INT8, with one fp32 scale for each row, which the epilogue applies. A step reads the weights once and every sequence's cache, and makes a token for each sequence. On an H100, by batch × cached tokens:
 
 # %%
 # NBVAL_CHECK_OUTPUT
 choices = {"1x2048": (1, 2048, 2), "1x2048 int8": (1, 2048, 1), "8x2048": (8, 2048, 2), "8x2048 int8": (8, 2048, 1), "8x16384": (8, 16384, 2), "64x128": (64, 128, 2)}
-for case, (batch, cached, b) in choices.items():
-    moved, flops = b * weights + batch * 4 * kv_heads * dim * cached, batch * (2 * weights + 4 * heads * dim * cached)
+for case, (batch, cached, weight_bytes) in choices.items():
+    moved, flops = weight_bytes * weights + batch * 4 * kv_heads * dim * cached, batch * (2 * weights + 4 * heads * dim * cached)
     print(f"{case:12} {flops / moved:4.1f} FLOP/byte, at most {batch * h100.bandwidth / moved:7,.0f} tokens/s")
 
+# %%
+decodes = chapter.measure("llama_decode.sizes")
+
 # %% tags=["remove-input"]
-page.show(roofline_of(decodes, [(case, decodes[case, "ours"]) for case in choices], "Decode, by batch × cached tokens"))
+def label(case):
+    batch, length, *rest = case.replace("x", " ").split()
+    return ", ".join([f"{batch} × {int(length):,}", *rest]).replace("int8", "INT8")
+
+
+page.show(roofline_of(decodes, [(label(case), decodes[case, "ours"]) for case in choices], "Decode, by batch × cached tokens"))
 rows = [
-    [case, duration(decodes[case, "ours"].p50), f"{batch / decodes[case, 'ours'].p50 * 1e6:,.0f}", f"{decodes.copy_share(case):.0%}"]
+    [label(case), duration(decodes[case, "ours"].p50), figure3(batch / decodes[case, "ours"].p50 * 1e6), f"{decodes.copy_share(case):.0%}"]
     for case, (batch, _, _) in choices.items()
 ]
-page.show(Table(["Case", "Step", "Tokens/s", "Of copy"], rows, [f"GPU time, for one block. {decodes.provenance}."]))
+page.show(Table(["Batch × cached", "Step", "Tokens/s", "Of B_copy"], rows, [f"GPU time, for one block. {decodes.provenance}."]))
 
 # %% [markdown]
-# Both move the point up the slope, and neither reaches the ridge. They serve different people, though. Batching multiplies the tokens that the GPU makes, while each user waits a little *longer*. Quantizing shortens the wait itself, by less than the half that the bytes promise, since the cache and the boundaries stay as they were, and every weight must still be turned into a float. And a long context undoes a batch: at 16,384 tokens, eight caches outweigh the weights, and the point slides back down. It is then the cache that needs quantizing. The last column shows that our batched and int8 kernels leave more on the table than the plain one does.
+# Both move the point up the slope, and neither reaches the ridge. They serve different people, though.
 #
-# Here is every size that we timed, against eager PyTorch with its host time hidden. A ratio below 1 is a loss. The *small* block has 1,024 channels.
+# - Batching multiplies the tokens that the GPU makes, while each user waits a little *longer*.
+# - Quantizing shortens the wait itself, by less than the half that the bytes promise, since the cache and the boundaries stay as they were, and every weight must still be turned into a float.
+# - A long cache undoes a batch. At 16,384 tokens, eight caches outweigh the weights, and the point slides back down. It is then the cache that needs quantizing.
+#
+# The last column shows that our batched and INT8 kernels have more left to gain than the plain one has.
+#
+# The folded tables have every size that we timed, against eager PyTorch with its host time hidden. The *small* block has a hidden size of 1,024.
 
 # %% tags=["remove-input"]
-for heading, run in (("Decode: batch × cached", decodes), ("Prefill: batch × tokens", prefills)):
+for job, heading, run in (("decode", "Batch × cached", decodes), ("prefill", "Batch × tokens", chapter.recording("llama_prefill.sizes"))):
     rows = [
-        [case, duration(run[case, "ours"].p50), duration(run[case, "ours"].p95), f"{run.versus(case):.2f}×"]
+        [label(case), duration(run[case, "ours"].p50), duration(run[case, "ours"].p95), f"{run.versus(case):.2f}×"]
         for case in run.cases
         if "int8" not in case
     ]
-    page.show(Table([heading, "p50", "p95", "Of eager"], rows, [f"{run.provenance}."]))
+    table = Table([heading, "p50", "p95", "Speed against eager"], rows, [f"{run.provenance}."])
+    page.say(f"<details><summary>Every size of {job}</summary>\n\n{table.markdown()}\n\n</details>")
 
 # %% [markdown]
 # ## Is it the same block?
 #
-# An oracle that we wrote ourselves could share our misreading of the model. RoPE alone has two conventions, and the wrong one gives perfectly plausible numbers. So the tests also build a layer with the `transformers` library, take its weights with `Weights.of_layer`, and require our prefill and steps to reproduce its output. They include an odd number of heads, and a batch whose prompts are padded to one length. Padding at the end needs no mask of its own, since the causal mask already hides it from every real token.
+# An oracle that we wrote ourselves could share our misreading of the model. RoPE alone has two conventions, pairing neighbours or elements half a head apart, and the wrong one gives perfectly plausible numbers. So the tests also build a layer with Hugging Face's `transformers` library, take its weights with `Weights.of_layer`, and require our prefill and steps to reproduce its output. They include an odd number of heads, and a batch whose prompts are padded to one length. Padding at the end needs no mask of its own, since the causal mask already hides it from every real token.
 
 # %% tags=["remove-input"]
 page.say(
@@ -298,17 +323,24 @@ page.say(
 )
 
 # %% [markdown]
-# Int8 weights are judged twice. The kernels must meet those same tolerances on the quantized weights. The quantizing must leave what the block adds to $x$ within a cosine similarity of 0.999, on random weights. We have not measured what it does to a trained model's text.
+# INT8 weights are judged twice. The kernels must meet those same tolerances on the quantized weights. The quantizing must leave what the block adds to $x$ within a cosine similarity of 0.999, on random weights. We have not measured what it does to a trained model's text.
 #
-# **GPT-2's block** has the same skeleton, with LayerNorm, biases and GELU, and no RoPE. So it is assembled from the same parts, and gets the same cache and graph. It is also small enough to test with trained weights, whose outliers random ones lack: the tests download DistilGPT2, and run a sentence through one of its blocks, in fp32 on the CPU if there is no GPU. Both blocks are also operations that you can check your own kernels against, as `gpt2_block` and `llama_block`: one sequence in fp32, with the weights in one flat vector. In that form GPT-2's has no causal mask.
+# ### GPT-2's block
+#
+# The older GPT-2 has the same skeleton, with LayerNorm, biases and GELU, and no RoPE. So it is assembled from the same parts, and gets the same cache and graph. It is also small enough to test with trained weights, whose outliers random ones lack: the tests download DistilGPT2, and run a sentence through one of its blocks, in fp32 on the CPU if there is no GPU.
+#
+# Both blocks are also operations that you can check your own kernels against, as `gpt2_block` and `llama_block`: one sequence in fp32, with the weights in one flat vector. In that form GPT-2's has no causal mask.
+
+# %%
+llama, gpt2 = chapter.measure_together("llama_block.speed", "gpt2_block.speed")
 
 # %% tags=["remove-input"]
 page.source(GPT2_BLOCK, "ours", folded=True)
 rows = [
     [name, f"{run.arguments('catalogue')['seq_len']:,}", duration(run.best("catalogue").p50), f"{run.versus('catalogue'):.2f}×"]
-    for name, run in (("GPT-2, 768 channels", gpt2), ("Llama, 512 channels", llama))
+    for name, run in (("GPT-2, hidden size 768", gpt2), ("Llama, hidden size 512", llama))
 ]
-page.show(Table(["Block", "Tokens", "Time", "Of eager"], rows, list(dict.fromkeys(f"{run.provenance}." for run in (gpt2, llama)))))
+page.show(Table(["Block", "Tokens", "Time", "Speed against eager"], rows, list(dict.fromkeys(f"{run.provenance}." for run in (gpt2, llama)))))
 
 # %% [markdown]
 # ## Summary

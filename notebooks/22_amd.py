@@ -14,7 +14,7 @@
 # %% [markdown]
 # # Porting to AMD
 #
-# Triton promises that a kernel is not tied to one maker's GPU. This chapter tests the promise by taking the softmax and the RMSNorm of the chapter on fusion, without changing a line of them, to AMD's Instinct MI300X. By the end you will be able to:
+# Triton promises that a kernel is not tied to one maker's GPU. This chapter tests the promise by taking the softmax and the RMSNorm of [the chapter on fusion](13_fusion.ipynb), without changing a line of them, to AMD's Instinct MI300X. By the end you will be able to:
 #
 # - translate what you know of an SM into AMD's terms;
 # - compile a kernel for a GPU that you do not have, and read its registers, occupancy and instructions;
@@ -93,9 +93,9 @@ live = chapter.begin(mode)
 # | 3.35 TB/s from DRAM | 5.3 TB/s |
 # | 67 TFLOP/s in fp32 | 163.4 TFLOP/s |
 #
-# *From NVIDIA's datasheet for the H100 SXM, AMD's data sheet for the MI300X, and the GPU specifications in ROCm's documentation.*
+# *From NVIDIA's datasheet for the H100 SXM, AMD's for the MI300X, and the GPU specifications in ROCm's documentation.*
 #
-# A CU also has a *scalar unit*, with registers of its own, for values that are the same in every lane: the address of a row, a loop's counter, the mask of active lanes.
+# A SIMD (single instruction, multiple data) is a quarter of a CU, with its own registers and wavefronts, as a scheduler has in an SM. AMD's *wavefront* has nothing to do with Nsight's, which is one turn of shared memory or L1. A CU also has a *scalar unit*, with registers of its own, for values that are the same in every lane: the address of a row, a loop's counter, the mask of active lanes.
 #
 # The second row is the one that breaks programs. A CUDA kernel has 32 written all over it, in shuffles, in ballot masks and in `threadIdx.x % 32`, and a port to HIP must find every one. Here is our softmax again. Look for the width of a warp in it.
 
@@ -148,7 +148,7 @@ page.source(SOFTMAX_AMD, "ahead.py", folded=True)
 #
 # $$\text{wavefronts a SIMD} = \min\left(8,\ \left\lfloor \frac{512}{8 \lceil v / 8 \rceil} \right\rfloor\right).$$
 #
-# Up to 64 registers a thread cost no occupancy. On Hopper that figure is 32, because an SM has half the registers for the same 2,048 threads. AMD's compiler prints its own answer at the foot of the assembly, which lets us check the rule on every build.
+# A kernel that needs 70, say, is given 72, and 512 registers hold seven such wavefronts. Up to 64 registers a thread cost no occupancy. On Hopper that figure is 32, because an SM has half the registers for the same 2,048 threads. AMD's compiler prints its own answer at the foot of the assembly, which lets us check the rule on every build.
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -168,9 +168,9 @@ for kernel, title in (("softmax", "Softmax"), ("rmsnorm", "RMSNorm")):
     rows = []
     for threads in (64, 128, 256, 512, 1024):
         pair = Compiled.of(compiled, "sm_90", kernel, threads // 32), Compiled.of(compiled, "gfx942", kernel, threads // 64)
-        rows.append([f"{threads:,}", pair[0].elements, *(cell for one in pair for cell in (one.facts["registers"], f"{one.occupancy:.0%}"))])
-    page.say(f"**{title}**, on rows of 8,192 in bf16:")
-    page.show(Table(["Threads", "Elements each", "Registers, sm_90", "Occupancy", "Registers, gfx942", "Occupancy"], rows, [f"{compiled.provenance}."]))
+        rows.append([f"{threads:,}", pair[0].elements, *(f"{one.facts['registers']} ({one.occupancy:.0%})" for one in pair)])
+    page.say(f"**{title}**, on rows of 8,192 in bf16. Registers a thread, and in brackets the occupancy that they allow:")
+    page.show(Table(["Threads", "Elements each", "sm_90", "gfx942"], rows, [f"{compiled.provenance}."]))
 
 # %% [markdown]
 # Each line compares equal numbers of *threads*, so `num_warps` is half as large on the right. On both, a thread's registers follow its share of the row, and none of these builds spills. But the CU is full with 256 threads a row, where the SM needs 512 or 1,024.
@@ -203,9 +203,9 @@ page.say(
 )
 
 # %% [markdown]
-# Does that threaten the prediction? A SIMD works on 16 lanes a cycle, so a CU gets through 64, against an SM's 128. (The data sheet's 163.4 TFLOP/s counts a *packed* multiply-add, two to a lane, as four operations. Little of our kernel is packed.) Charge every instruction one such slot, and at the highest clock we have a rough time for issuing them:
+# Does that threaten the prediction? A SIMD works on 16 lanes a cycle, so a CU gets through 64, against an SM's 128. (The datasheet's 163.4 TFLOP/s counts a *packed* multiply-add, two to a lane, as four operations. Little of our kernel is packed.) Charge every instruction one such slot, and at the highest clock we have a rough time for issuing them:
 #
-# $$t_\text{issue} \approx \frac{\text{threads} \times \text{instructions a thread}}{\text{CUs} \times 64 \times \text{clock}}.$$
+# $$t_\text{issue} \approx \frac{\text{threads} \times \text{instructions}}{\text{CUs} \times 64 \times \text{clock}}.$$
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -217,7 +217,7 @@ for name, (code, lanes, clock) in {"H100": sm, "H200": sm, "MI300X": cu}.items()
     print(f"{name:7} {issue_us:.0f} µs to issue, {issue_us / floor_us(gpu):.0%} of the memory floor")
 
 # %% [markdown]
-# The estimate overcharges scalar instructions, which go to their own unit, and undercharges exponentials, which take several slots. Still, its message is clear. Memory should remain the limit on the MI300X, but with the least to spare of the three, although its roofline has the highest ridge. The roofline counted four operations an element, and the kernel runs over twenty instructions.
+# The estimate overcharges scalar instructions, which go to their own unit, and undercharges exponentials, which take several slots. Still, its message is clear. Memory should remain the limit on the MI300X, but with the least to spare of the three, although by the roofline it has the most. The roofline counted four operations an element, and the kernel runs over twenty instructions.
 #
 # ## Retuning
 #
@@ -227,6 +227,8 @@ for name, (code, lanes, clock) in {"H100": sm, "H200": sm, "MI300X": cu}.items()
 # 2. **The hint does nothing.** With `evict_first` and without, the instructions are identical, so half of the sweep would time the same code again.
 # 3. **A longer row fits.** With twice the registers, a CU holds a row of 65,536 elements, which spills on an SM. The original launcher would read such a row twice. Reading it once turns three passes into two, for a gain of up to 1.5×.
 # 4. **There is a new knob.** `waves_per_eu` tells the compiler to fit that many wavefronts on a SIMD, much as `__launch_bounds__` does in CUDA. It helps a kernel that is a few registers over a step. Ours, where it is over, needs its registers for the row, and only spills.
+#
+# The table's first two rows show the third point, and its last two the fourth.
 
 # %% tags=["remove-input"]
 builds = [
@@ -236,8 +238,8 @@ builds = [
 rows = []
 for label, target, warps, changes in builds:
     one = Compiled.of(compiled, target, "softmax", warps, **changes)
-    rows.append([label, target, f"{one.threads:,}", one.facts["registers"], one.facts["stack_bytes"], f"{one.occupancy:.0%}"])
-page.show(Table(["Softmax's row", "For", "Threads", "Registers", "Spilled bytes", "Occupancy"], rows, [f"{compiled.provenance}."]))
+    rows.append([f"{target}, {label}", one.facts["registers"], one.facts["stack_bytes"], f"{one.occupancy:.0%}"])
+page.show(Table(["Target and row", "Registers", "Spilled bytes", "Occupancy"], rows, [f"The softmax, with 64 elements a thread. {compiled.provenance}."]))
 
 # %% [markdown]
 # So the whole port is a launcher. It imports the kernels, asks the device how wide its warps are, and thinks in threads. Asking is better than writing 64, for AMD's Radeon cards run Triton with 32 lanes.
@@ -292,16 +294,16 @@ for title, run in (("Softmax, beside `torch.softmax`", softmax), ("RMSNorm, besi
     for one in runs:
         ours = one["bf16", "retuned"]
         floor = 1e6 * one.roofs.floor(ours.flops, ours.least_bytes)
-        winner = next(part for part in ours.choice.split(", ") if part.startswith("warps"))
+        winner = next((part for part in ours.choice.split(", ") if part.startswith("warps")), "")
         rows.append([one.gpu, duration(floor), duration(ours.p50), duration(one.library("bf16").p50), f"{one.copy_share('bf16'):.0%}", winner])
     if not any("MI300X" in one.gpu for one in runs):
         rows.append(["AMD Instinct MI300X", duration(floor_us(hardware.GPUS["MI300X"])), "not run", "not run", "", ""])
     page.say(f"**{title}:**")
-    page.show(Table(["GPU", "Floor", "Ours", "PyTorch", "Of B_copy", "Winner"], rows, [f"{one.provenance}." for one in runs]))
+    page.show(Table(["GPU", "Floor", "Ours", "PyTorch", "Of B_copy", "Tuner's choice"], rows, [f"{one.provenance}." for one in runs]))
 reached = floor_us(books.spec) / books["bf16", "retuned"].p50
 page.say(
     f"On the {books.spec.name} our softmax reaches {reached:.0%} of the datasheet's bandwidth. At the same share, an MI300X would take "
-    f"{duration(floor_us(hardware.GPUS['MI300X']) / reached)}. That is a prediction, and it assumes that AMD's memory comes as close to its data sheet as NVIDIA's does."
+    f"{duration(floor_us(hardware.GPUS['MI300X']) / reached)}. That is a prediction, and it assumes that AMD's memory comes as close to its datasheet as NVIDIA's does."
 )
 
 # %% [markdown]

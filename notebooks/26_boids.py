@@ -88,21 +88,21 @@ page.say(f"*A small flock, computed by this chapter's last kernel and coloured b
 # %% [markdown]
 # ## Three rules
 #
-# An agent is four floats: a position $p$ and a velocity $v$ in the plane. Its *neighbours* are the other agents closer than a radius $r = 5$. Write $d_j = p_j - p$ for the gap to neighbour $j$. Three urges steer it:
+# A flock has $n$ agents. An agent is four floats: a position $p$ and a velocity $v$ in the plane. Its *neighbours* are the other agents closer than a radius $r = 5$. Write $d_j = p_j - p$ for the gap to neighbour $j$. Three urges steer it:
 #
-# - **alignment**, to fly as its neighbours do: $A = \operatorname{mean}_j (v_j - v)$;
-# - **cohesion**, to move to their middle: $C = \operatorname{mean}_j d_j$;
-# - **separation**, to back away from any closer than $s = 2$: $S = -\sum_j d_j \max(0,\; 1 - |d_j|^2 / s^2)$.
+# - **alignment**, to fly as its neighbours do: $u_\text{align} = \operatorname{mean}_j (v_j - v)$;
+# - **cohesion**, to move to their middle: $u_\text{cohere} = \operatorname{mean}_j d_j$;
+# - **separation**, to back away from any closer than $s = 2$: $u_\text{avoid} = -\sum_j d_j \max(0,\; 1 - |d_j|^2 / s^2)$.
 #
 # With no neighbours, all three are zero. The agent adds them to its velocity, speeds up a little unless it is at the limit $v_\text{max} = 0.5$, and moves:
 #
-# $$u = v + 0.05\,A + 0.01\,C + 0.05\,S,$$
+# $$u = v + 0.05\,u_\text{align} + 0.01\,u_\text{cohere} + 0.05\,u_\text{avoid},$$
 #
 # $$v' = u \min(1.05,\; v_\text{max} / |u|), \qquad p' = p + v'.$$
 #
 # Separation is often written with $1 / |d_j|$, which is infinite when two agents meet. Ours divides by no distance. The box is *periodic*: an agent that leaves on the right comes back on the left, and agents see each other across the edges, so the flock has no rim.
 #
-# Every number here is a setting. `alignment_only()` turns off cohesion, separation, the thrust, the limit and the boundary, which leaves the exercise known as Multi-Agent Simulation.
+# Every number here is a setting. `alignment_only()` turns off cohesion, separation, the speeding up, the limit and the boundary, which leaves the exercise known as Multi-Agent Simulation.
 #
 # All our kernels share one statement of the rules. They differ only in whom they introduce to `meet`.
 
@@ -126,12 +126,12 @@ page.source(BOIDS, "all_pairs", start="__global__")
 
 # %%
 # NBVAL_CHECK_OUTPUT
-N, neighbours, radius = 100_000, 30, 5
-side = radius * math.sqrt(math.pi * N / neighbours)
+n, neighbours, radius = 100_000, 30, 5
+side = radius * math.sqrt(math.pi * n / neighbours)
 issue_rate = 4 * 132 * 1.98e9  # warp instructions a second, on an H100 or H200 at its boost clock
 
-pair_instructions = 19 * N * N / 32
-print(f"a box of side {side:.0f}; one test in {N / neighbours:,.0f} finds a neighbour")
+pair_instructions = 19 * n * n / 32
+print(f"a box of side {side:.0f}; one test in {n / neighbours:,.0f} finds a neighbour")
 print(f"{pair_instructions / 1e9:.1f} billion warp instructions, at least {pair_instructions / issue_rate * 1e3:.1f} ms")
 
 # %%
@@ -142,7 +142,7 @@ ladder, scaling, steps, gathering = chapter.measure_together(
 # %% tags=["remove-input"]
 brute = ladder.profiled["100k", "all_pairs"].counters
 page.say(
-    f"On {ladder.gpu} it takes {duration(ladder['100k', 'all_pairs'].p50)}. Nsight counts {brute['warp_instructions'] / 1e9:.1f} billion "
+    f"On the {ladder.gpu}, all pairs takes {duration(ladder['100k', 'all_pairs'].p50)}. Nsight counts {brute['warp_instructions'] / 1e9:.1f} billion "
     f"warp instructions, and the schedulers issue in {brute['issue_percent']:.0f}% of their cycles."
 )
 
@@ -157,7 +157,7 @@ page.say(
 page.show(drawings.nine_cells())
 
 # %% [markdown]
-# We need a list of the agents in each cell. Fixed room for each would waste memory on the empty cells and overflow in the crowded ones, and making crowds is what a flock does. So the lists are *compacted*: they lie end to end in one array of $N$ places, and `offsets[c]` says where cell `c` begins. This is the uniform grid from [the search for nearest neighbours](24_graphs.ipynb), and *binning* the agents into it takes three steps:
+# We need a list of the agents in each cell. Fixed room for each would waste memory on the empty cells and overflow in the crowded ones, and making crowds is what a flock does. So the lists are *compacted*: they lie end to end in one array of $n$ places, and `offsets[c]` says where cell `c` begins. This is the uniform grid from [the search for nearest neighbours](24_graphs.ipynb), and *binning* the agents into it takes three steps:
 #
 # 1. **Count** each cell's agents, which is [a histogram](11_histograms.ipynb). The value that `atomicAdd` returns is the agent's ticket, its place within the cell.
 # 2. **Scan** the counts, with [look-back](10_scan.ipynb), to get the offsets.
@@ -197,11 +197,11 @@ if live:
     from kernelbook.kernels.irregular.boids import rungs, simulation
     from kernelbook.kernels.irregular.grid.binning import bin_points
 
-    n, cells, rules = 1000, 10, Rules(side=52.0)
-    agents = simulation.scattered(n, rules, device="cuda")
+    cells, rules = 10, Rules(side=52.0)
+    agents = simulation.scattered(1000, rules, device="cuda")
     bins = bin_points(agents, (cells, cells), box=((-26, -26), (26, 26)))
     out = torch.empty_like(agents)
-    rungs.SORTED[kb.cdiv(n, 128), 128](bins.rows, bins.offsets, bins.order, out, n, cells, *rules.numbers)
+    rungs.SORTED[kb.cdiv(len(agents), 128), 128](bins.rows, bins.offsets, bins.order, out, len(agents), cells, *rules.numbers)
     torch.testing.assert_close(out, rungs.all_pairs(agents, rules))
 
 # %% [markdown]
@@ -211,19 +211,19 @@ if live:
 #
 # $$\frac{9}{\pi}\,k \approx 2.9\,k$$
 #
-# candidates, whatever $N$ is. Each costs about 19 instructions again. The gap is cheaper, since the walk knows the shift, but a third of the candidates are now neighbours, so some lane nearly always needs the ten instructions that update the sums.
+# candidates, whatever $n$ is. Each costs about 19 instructions again. The gap is cheaper, since the walk knows the shift, but a third of the candidates are now neighbours, so some lane nearly always needs the ten instructions that update the sums.
 
 # %%
 # NBVAL_CHECK_OUTPUT
 candidates = 9 / math.pi * neighbours
-pass_instructions = 19 * N * candidates / 32
-print(f"{candidates:.0f} candidates an agent, {N / candidates:,.0f} times fewer tests")
+pass_instructions = 19 * n * candidates / 32
+print(f"{candidates:.0f} candidates an agent, {n / candidates:,.0f} times fewer tests")
 print(f"{pass_instructions / 1e6:.1f} million warp instructions, at least {pass_instructions / issue_rate * 1e6:.1f} µs")
 
 # %% tags=["remove-input"]
-CASES = {"small": "1,000", "100k": "100,000", "catalogue": "10,000, alignment only"}
+CASES = {"small": "1,000 agents", "100k": "100,000", "catalogue": "10,000, alignment only"}
 rows = [[rung.title, *(duration(ladder[case, rung.name].p50) for case in CASES)] for rung in BOIDS.ladder]
-note = f"One step, binning included, by the number of agents. The last flock is sparse, in a box of side 2,000. {ladder.provenance}."
+note = f"One step, binning included. The last flock is sparse, in a box of side 2,000. {ladder.provenance}."
 page.show(Table(["Rung", *CASES.values()], rows, [note]))
 page.say(
     f"The standard flock starts with {steps.data['100000']['candidates'][0] - 1:.0f} other agents in the nine cells, on average. "
@@ -263,7 +263,7 @@ page.screenshot(
 #
 # ## How the time grows
 #
-# "The grid is $O(N)$" is true only under a condition, so we enlarge the flock in two ways. First the box grows with it, and each agent keeps its 30 neighbours.
+# "The grid is $O(n)$" is true only under a condition, so we enlarge the flock in two ways. First the box grows with it, and each agent keeps its 30 neighbours.
 
 # %% tags=["remove-input"]
 TITLES = {rung.name: rung.title for rung in BOIDS.rungs} | {"binning": "binning alone"}
@@ -287,7 +287,7 @@ page.say(
 )
 
 # %% [markdown]
-# On these axes a slope of one is linear and a slope of two is quadratic. Neither method shows its true slope until the GPU is full. A small flock leaves SMs idle, so more agents are nearly free: all pairs looks linear, and the grid looks constant. A growth of less than four from 25,000 to 100,000 is a sign of that fixed cost, and no proof of anything better than $O(N)$.
+# On these axes a slope of one is linear and a slope of two is quadratic. Neither method shows its true slope until the GPU is full. A small flock leaves SMs idle, so more agents are nearly free: all pairs looks linear, and the grid looks constant. A growth of less than four from 25,000 to 100,000 is a sign of that fixed cost, and no proof of anything better than $O(n)$.
 #
 # For the smallest flock, one launch beats six, and all pairs wins. At the other end the two kinds of list draw far apart, once binning's fixed cost no longer hides the difference between their passes.
 #
@@ -304,7 +304,7 @@ page.say(
 # %% [markdown]
 # The grid turns up towards the slope of all pairs. In a box of side $L$ it makes
 #
-# $$N \cdot \frac{9r^2}{L^2}\,N$$
+# $$n \cdot \frac{9r^2}{L^2}\,n$$
 #
 # tests, which is quadratic with a small constant. No search can cure that, for the number of true neighbours is quadratic too. To stay linear you would have to change the model, say by heeding only the nearest few.
 #
@@ -319,10 +319,10 @@ rows = [
     for n in (25_000, 100_000)
 ]
 note = f"On the GPU is the book's timer, with a cold cache. The others are the host's clock, from the call until the GPU has finished. {steps.provenance}."
-page.show(Table(["Agents", "p50", "p95"], rows, [note]))
+page.show(Table(["Agents, and how timed", "p50", "p95"], rows, [note]))
 
 # %% [markdown]
-# The gates use the GPU's times, as everywhere in the book. A Python loop sees something slower, and much the same for both sizes, because making six launches takes Python longer than running them takes the GPU. No change to a kernel can help with that. But no size in a step depends on the data, and the host never waits, so the whole step can be captured once as a *CUDA graph* and replayed with one call.
+# The gates use the GPU's times, as everywhere in the book. A Python loop sees something slower, and much the same for both sizes, because making six launches takes Python longer than running them takes the GPU. No change to a kernel can help with that. But no size in a step depends on the data, and the host never waits, so the whole step can be captured once as [a CUDA graph](02_warps.ipynb) and replayed with one call.
 
 # %% tags=["remove-input"]
 page.source(BOIDS, "simulation.py", start="def captured", stop="def candidates")
@@ -353,7 +353,7 @@ page.show(figures.curves(gathering, since_the_start, "100,000 agents gather into
 
 # %%
 # NBVAL_CHECK_OUTPUT
-print(f"{N * neighbours / 2 * 4 * 2**-24:.2f} pairs a step lie within one rounding of the radius")
+print(f"{n * neighbours / 2 * 4 * 2**-24:.2f} pairs a step lie within one rounding of the radius")
 
 # %% [markdown]
 # So a naive test would fail now and then, and a tolerance loose enough to pass would also pass a kernel that misses neighbours. We do two things instead. The checker's agents start on a lattice of 1/256, where fp32 computes a short distance's square exactly, so there is no doubt about any pair. For states in mid-flight, the judge finds in fp64 the agents that have someone on their radius, leaves out only those, and counts them.
@@ -374,7 +374,7 @@ page.say(
 # ## Summary
 #
 # - A neighbour search is a histogram, a scan, a scatter and a walk through three runs. Sort the *threads* by cell as well as the data.
-# - The grid's work is $N$ times the local density. It is linear only while that density stays put, and a simulation can change its own.
+# - The grid's work is $n$ times the local density. It is linear only while that density stays put, and a simulation can change its own.
 # - Once the algorithm is right, a step is mostly fixed costs: launches on the GPU, and Python before them.
 # - Test a chaotic system one step at a time, and by its invariants. Handle a discontinuity by name, and leave the tolerance alone.
 

@@ -43,8 +43,8 @@ BOIDS = Operation(
     },
     baseline=Rung("torch", "library:pair_lists", "PyTorch, on a grid", "library.py"),
     rungs=[
-        Rung("all_pairs", "rungs:all_pairs", "all pairs", "boids_1_all_pairs.cu"),
-        Rung("lists", "rungs:index_lists", "lists of indices", "boids_2_lists.cu"),
-        Rung("sorted", "rungs:sorted_lists", "lists of agents", "boids_3_sorted.cu"),
+        Rung("all_pairs", "rungs:all_pairs", "1. all pairs", "boids_1_all_pairs.cu"),
+        Rung("lists", "rungs:index_lists", "2. lists of indices", "boids_2_lists.cu"),
+        Rung("sorted", "rungs:sorted_lists", "3. lists of agents", "boids_3_sorted.cu"),
     ],
 )

@@ -11,7 +11,8 @@ TINT = "#FDF6E3"
 
 
 def nine_cells() -> Picture:
-    points = np.random.default_rng(3).uniform(0.06, CELLS - 0.06, (AGENTS, 2))
+    points = np.random.default_rng(3).uniform(0.06, CELLS - 0.06, (2 * AGENTS, 2))
+    points = points[(abs((points + 0.08) % 1 - 0.24) > 0.24).any(1)][:AGENTS]  # clear of the cells' numbers
     points[0] = me = (2.62, 2.42)
     column, row = points.astype(int).T
     tested = (abs(column - 2) <= 1) & (abs(row - 2) <= 1)

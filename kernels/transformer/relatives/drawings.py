@@ -34,6 +34,37 @@ def masks() -> Picture:
     return drawing.picture
 
 
+def turns() -> Picture:
+    with canvas(2.7, "Two warpgroups take turns; time runs to the right") as drawing:
+        axes = drawing.axes
+        for side in range(2):
+            y = 2.2 * side
+            text(axes, 1.9, y + 0.8, f"group {side}")
+            for turn in range(2):
+                left, tile = 4 + 8 * turn + 4 * side, turn + 1
+                for x, width, fill, number in (
+                    (0, 2, BLUE, tile),
+                    (2, 2, SKY, tile - 1),
+                    (4, 3, ORANGE, tile),
+                ):
+                    box(axes, left + x, y, width, 1.6, fill)
+                    text(
+                        axes,
+                        left + x + width / 2,
+                        y + 0.85,
+                        str(number),
+                        "white" if fill == BLUE else "black",
+                    )
+        key(axes, {BLUE: "scores", SKY: "weighted sum", ORANGE: "softmax"})
+        frame(axes, 23.3, 4.1)
+        drawing.legend(3)
+        drawing.alt = (
+            "Two rows of boxes. A warpgroup multiplies for one tile's scores and the previous tile's weighted sum, "
+            "and then does a softmax. The second is half a period behind, so one of the two is always multiplying."
+        )
+    return Picture(drawing.png, drawing.alt, "The numbers are tiles of keys. The sketch is not to scale.")
+
+
 def chunks() -> Picture:
     with canvas(3.4, "A recurrence in three steps") as drawing:
         axes = drawing.axes

@@ -72,6 +72,7 @@ def test_our_prefill_wins_on_the_gpu_and_loses_by_the_hosts_clock(latency, promp
 
 def test_a_step_is_six_kernels_and_the_compiler_saw_the_whole_block(latency):
     assert len(latency.data["decode"]["graphed"]["kernels"]) == 6
+    assert len(latency.data["decode"]["eager"]["kernels"]) == approx(24, abs=2)
     assert latency.data["graph_breaks"] == {"prefill": 0, "decode": 0}
 
 
