@@ -80,35 +80,37 @@ live = chapter.begin(mode)
 # ```
 #
 # No trip round this loop needs the result of another, so they could all happen at once. A GPU is built for exactly that. You write the *body* of the loop as a function, called a
-# *kernel*, and ask for it to be run in as many *threads* as the loop had trips. A million threads is an ordinary number: they cost almost nothing to make.
+# *kernel*, and *launch* it: you ask for it to be run in as many *threads* as the loop had trips. A million threads is an ordinary number: they cost almost nothing to make.
 
 # %% tags=["remove-input"]
 page.source(VECTOR_ADD, "scalar")
 
 # %% [markdown]
-# `__global__` marks a function that the CPU starts and the GPU runs. It returns nothing, so its results go to memory. Every thread gets the same arguments, and the only thing that tells one thread from
+# This is CUDA, which is C++ with a few additions from NVIDIA. `__global__` marks a function that the CPU starts and the GPU runs. It returns nothing, so its results go to memory. Every thread gets the same arguments, and the only thing that tells one thread from
 # another is its position.
 #
 # That position has two parts. Threads come in *blocks* of up to 1,024, and the blocks of one launch make up its *grid*. `blockIdx.x` is the block's number, `blockDim.x` is the number of threads in each block, and `threadIdx.x`
-# is the thread's number within its block. The first line of the kernel turns them into the loop's `i`, as you would find a seat's number from its row and its place in the row.
+# is the thread's number within its block. `gridDim.x`, which this kernel does not need, is the number of blocks. (There is a `.y` and a `.z` too, for laying threads out over a matrix or a volume.)
+#
+# The first line of the kernel turns them into the loop's `i`, as you would find a seat's number from its row and its place in the row. With blocks of four, thread 1 of block 2 has two whole blocks before it, so its `i` is $2 \times 4 + 1 = 9$.
 
 # %% tags=["remove-input"]
 page.show(drawings.indices())
 
 # %% [markdown]
 # All blocks are the same size, so the number of blocks must be rounded *up*, and the last block usually has threads to spare. That is what `if (i < n)` is for. Nothing else stops those threads from writing past the end of the array.
-# The block's size is yours to choose; 256 is a good default, and the next chapter explains why it should be a multiple of 32.
+# The block's size is yours to choose; 256 is a good default, and [the next chapter](02_warps.ipynb) explains why it should be a multiple of 32.
 
 # %%
 # NBVAL_CHECK_OUTPUT
 n, threads = 1_000_000, 256
-blocks = kb.cdiv(n, threads)  # division that rounds up: (n + threads - 1) // threads
+blocks = kb.cdiv(n, threads)  # n / threads, rounded up
 print(f"{blocks} blocks, with {blocks * threads - n} threads to spare")
 
 # %% [markdown]
 # ## Launching it
 #
-# In this book, a cell that starts with `%%cuda` holds CUDA, and each kernel in it becomes a Python variable. (`// Launch:` is a comment for the book's checker, which we will meet in the exercises.)
+# In this book, a cell that starts with `%%cuda` holds CUDA, and each kernel in it becomes a Python variable. (`// Launch:` is a comment for the book's checker, which we will meet in the exercises. `kb` is the book's own library.)
 
 # %% language="cuda"
 # // Launch: grid=cdiv(n, 256), block=256
@@ -118,7 +120,7 @@ print(f"{blocks} blocks, with {blocks * threads - n} threads to spare")
 # }
 
 # %% [markdown]
-# The grid and the block go in square brackets. We let PyTorch own the arrays: a tensor is passed to the kernel as a pointer to its first element.
+# To launch it, put the number of blocks and the threads in each in square brackets. We let PyTorch own the arrays, which it calls *tensors*. `device="cuda"` makes one on the GPU, and the kernel receives it as a pointer to its first element. `live` is true when the notebook has a GPU to run on.
 
 # %%
 if live:
@@ -134,16 +136,22 @@ if live:
 #
 # ## How long should it take?
 #
-# For each element the kernel reads eight bytes, writes four, and does one addition. A GPU can do many additions in the time that it takes to move one byte, so forget the addition. With a memory *bandwidth* of $B$ bytes a second,
+# Every chapter predicts a number before it measures one. A `float` is four bytes, so for each element the kernel reads eight bytes, writes four, and does one addition. A GPU can do many additions in the time that it takes to move one byte, so forget the addition. If memory can move $B$ bytes a second, which is its *bandwidth*, the time for $n$ elements is
 #
 # $$t \ge \frac{12\,n}{B}.$$
+#
+# Three of NVIDIA's GPUs will keep coming up. The T4 is small and old, and Colab lends it free. The H100 and the H200, from the generation called *Hopper*, are the ones on which the book was measured; the H200 is an H100 with more and faster memory.
 
 # %%
 # NBVAL_CHECK_OUTPUT
+print(f"{'n':4}{2**10:14,}{2**26:14,}")
 for name in ("T4", "H100", "H200"):
     bandwidth = hardware.GPUS[name].bandwidth  # from the datasheet
     small, large = (12 * count / bandwidth * 1e6 for count in (2**10, 2**26))
-    print(f"{name:4}  {small:.3f} µs for 1,024 elements, {large:.0f} µs for 67 million")
+    print(f"{name:4}{small:11.3f} µs{large:11.0f} µs")
+
+# %% [markdown]
+# `chapter.measure` makes one of the book's named measurements. With a GPU it checks and times the kernel now, and without one it reads the result that we recorded. Either way, the figure says which GPU it came from.
 
 # %%
 run = chapter.measure("vector_add.first")
@@ -162,10 +170,10 @@ page.say(
 )
 
 # %% [markdown]
-# For the large arrays the prediction is not far out, and a few chapters from now we will have caught up with PyTorch. For the small ones it is wrong by a factor of a thousand. Starting a kernel and
+# For the large arrays the prediction is not far out, and in [the chapter on coalescing](05_coalescing.ipynb) we will catch up with PyTorch. For the small ones it is wrong by a factor of a thousand. Starting a kernel and
 # waiting for its first loads takes a few microseconds however little it does, and 1,024 additions do not begin to repay that.
 #
-# NVIDIA's profiler, Nsight Compute, reads counters built into the chip. Its first panel says how busy the GPU's two halves were, and it agrees that memory is the busier:
+# NVIDIA's profiler, Nsight Compute, reads counters built into the chip. Its first panel is all that we need for now. The two bars say how close the GPU came to its limit of instructions (*Compute*) and to its limit of bytes (*Memory*), and they agree that memory is the busier:
 
 # %% tags=["remove-input"]
 page.screenshot(
@@ -176,7 +184,7 @@ page.screenshot(
 # %% [markdown]
 # ## Two memories
 #
-# So far the arrays were born on the GPU. In CUDA's words the GPU is the *device* and the CPU is the *host*, and each has its own memory. A kernel reads device memory, Python reads host memory, and
+# So far the arrays were born on the GPU. In CUDA's words the GPU is the *device* and the CPU is the *host*, and each has its own memory. A kernel reads device memory, which this book calls DRAM for short. Python reads host memory, and
 # `x.cuda()` and `x.cpu()` copy between them over a link called PCIe.
 
 # %% tags=["remove-input"]
@@ -198,8 +206,10 @@ rows += [["All three", duration(whole), ""], ["NumPy, on the host", duration(too
 page.show(Table(["Stage", "Time", "Share"], rows, [f"{trip.data['n']:,} elements. {trip.provenance}."]))
 
 # %% [markdown]
-# It is worse than that: the kernel is lost in the rounding, and the whole trip is no better than staying on the CPU. The next figure shows why. A large copy from ordinary,
-# *pageable* memory is slow, because the operating system may move such memory at any time and the driver has to pass it through a buffer of its own. *Pinned* memory (`x.pin_memory()`) stays put, and the GPU can read it directly. Either way, a small copy has a fixed cost, as a small kernel does.
+# It is worse than that: the kernel is lost in the rounding, and the whole trip is no better than staying on the CPU. The next figure shows why the copies are even slower than the link.
+#
+# A large copy from ordinary,
+# *pageable* memory is slow, because the operating system may move such memory at any time and the GPU's driver has to pass it through a buffer of its own. *Pinned* memory (`x.pin_memory()`) stays put, and the GPU can read it directly. Either way, a small copy has a fixed cost, as a small kernel does. (A KiB is 1,024 bytes and a MiB is 1,024 KiB. In kB, MB and GB, and in all rates, the steps are 1,000.)
 
 # %% tags=["remove-input"]
 def copy_rates(run):
@@ -232,10 +242,14 @@ page.show(Table(["Elements", "The launch returns after", "The GPU finishes after
 
 # %% [markdown]
 # The first column of times hardly depends on the work, so a stopwatch round a launch measures nothing about the kernel. There is a stranger consequence too. By the time a kernel goes wrong, the line that launched it is long past.
-#
+
+# %% tags=["remove-input"]
+page.show(drawings.late_error())
+
+# %% [markdown]
 # ## Errors, late and never
 #
-# Here are two overruns, run in a Python process of their own. In the first, we tell the kernel that `out` has 256 elements when it has 128.
+# Here are two *overruns*, in which a kernel goes past the end of an array. We run them in a Python process of their own. In the first, we tell the kernel that `out` has 256 elements when it has 128.
 
 # %%
 overruns = chapter.measure("first_kernel.overruns")
@@ -286,7 +300,7 @@ terminal(program.data["as_written"])
 
 # %% [markdown]
 # Now delete `if (i < n)`, and call the file `unchecked.cu`. The spare threads read and write beyond the arrays, and the program still reports that all is well. `compute-sanitizer`, which comes with the CUDA toolkit, checks every access against the allocations.
-# It names the line, the thread and the block.
+# It names the line, the thread and the block, and you can confirm from the last two that this thread's `i` is beyond a million.
 
 # %% tags=["remove-input"]
 terminal(program.data["unchecked"])
@@ -295,7 +309,7 @@ page.say(f"*{program.provenance}.*")
 # %% [markdown]
 # Under PyTorch, also set `PYTORCH_NO_CUDA_MEMORY_CACHING=1`. That gives each tensor an allocation of its own, without which the sanitizer would miss our first overrun too.
 #
-# A right answer is therefore weak evidence of a right kernel. The book's checker tries awkward sizes, surrounds every array with guard bands, and will run the sanitizer for you with `kb.check(..., sanitize="memcheck")`.
+# A right answer is therefore weak evidence of a right kernel. The book's checker tries awkward sizes, surrounds every array with *guard bands* of known bytes that a stray write would disturb, and will run the sanitizer for you with `kb.check(..., sanitize="memcheck")`.
 #
 # ## Summary
 #
@@ -303,11 +317,11 @@ page.say(f"*{program.provenance}.*")
 # - Round the grid up, and check the index against the size.
 # - A simple kernel's time is its bytes over the bandwidth, plus a few microseconds.
 # - Copies to and from the host cost far more than such a kernel. Keep data on the device.
-# - Launches return at once, so errors arrive late, and small overruns never raise one.
+# - Launches return at once, so errors arrive late, and a small overrun may never raise one.
 #
 # ## Exercises
 #
-# Each of the first three kernels has one bug, and each gives the right answer for *some* sizes. Try to find the bug by reading, and say which sizes hide it. Then delete the TODO line, run the two cells, and see whether the checker agrees. It needs no GPU.
+# Each of the first three kernels has one bug, and each gives the right answer for *some* sizes. Try to find the bug by reading, and say which sizes hide it. Then mend it, delete the TODO line, run the two cells, and see whether the checker agrees. It needs no GPU; with one, it also times your kernel against the chapter's.
 #
 # **1. An early exit.**
 
@@ -362,7 +376,7 @@ kb.grade("vector_add.two_each", two_each)  # noqa: F821
 page.solution("vector_add.two_each")
 
 # %% [markdown]
-# **4. Fewer threads than elements.** This launch never has enough threads to give each element its own. Write a kernel that is right for any `n` and any grid. `gridDim.x` is the number of blocks.
+# **4. Fewer threads than elements.** On all but the smallest arrays, this launch has too few threads to give each element its own. Write a kernel that is right for any `n` and any grid.
 
 # %% language="cuda"
 # // Launch: grid=min(cdiv(n, 1024), 4096), block=256

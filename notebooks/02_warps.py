@@ -66,23 +66,19 @@ from kernelbook import chapter, figures, hardware, page
 from kernelbook.figures.tables import Table, binary_size, duration
 from kernelbook.kernels.basics import drawings
 from kernelbook.kernels.basics.branches import BRANCHES, PATHS
-from kernelbook.kernels.basics.branches.measurements import BLOCK_SIZES
 
 live = chapter.begin(mode)
 
 # %% [markdown]
 # ## From a grid to the hardware
 #
-# A GPU is a set of near-independent cores called *streaming multiprocessors*, or SMs: 40 in a T4, and 132 in an H100 or H200. Each level of a launch has its place among them.
+# A GPU is a set of near-independent cores called *streaming multiprocessors*, or SMs: 40 in a T4, and 132 in an H100 or H200. A launch is shared out among them in three steps.
 #
-# | You write | The hardware makes of it | Its members can |
-# |:--|:--|:--|
-# | a grid | a queue of blocks, for all the SMs | share only device memory |
-# | a block | a guest of one SM, from start to finish | share fast memory, and wait for each other |
-# | nothing | a *warp*: 32 threads of a block | execute each instruction together |
-# | a thread | one *lane* of a warp | keep private values in registers |
+# - The **grid** becomes a queue of blocks. They have only DRAM in common.
+# - Each **block** goes to one SM, and stays there from start to finish. Its threads can wait for each other, and can use a small, fast memory in that SM together.
+# - The SM cuts the block into *warps* of 32 threads, which execute each instruction together. Nothing in your code mentions them. A **thread** is one *lane* of a warp, numbered from 0 to 31, and keeps its own variables in *registers*, the storage next to the arithmetic units.
 #
-# We need not take this on trust, since a thread can ask the hardware where it is. In this probe each block notes its SM and the time, stays for 100 µs, and leaves. The blocks have 1,024 threads, and there are five for each SM.
+# We need not take this on trust, since a thread can ask the hardware where it is. So we write a *probe*, a kernel whose only job is to tell us something about the GPU. Each of its blocks notes its SM and the time, stays for 100 µs, and leaves. The blocks have 1,024 threads, and there are five times as many of them as there are SMs.
 # An H100's SM has room for 2,048 threads, so it should run them two at a time, in three rounds.
 
 # %%
@@ -98,21 +94,23 @@ page.say(
 )
 
 # %% [markdown]
-# A block starts when an SM has room for it, and is never moved. One round of blocks, as many as the GPU can hold, is a *wave*. Here the last wave is half empty and takes as long as a full one, which matters when a kernel has few waves and not at all when it has hundreds.
+# Each bar is a block, and only the first few SMs are drawn. A block starts when an SM has room for it, and is never moved. One round of blocks, as many as the GPU can hold, is a *wave*. Here the last wave is half empty and takes as long as a full one, which matters when a kernel has few waves and not at all when it has hundreds.
 #
 # The picture also shows why blocks must not depend on each other. Some do not start until others have finished, so a block that waited for a later one could wait for ever. In return, the same kernel runs on a GPU of any size.
 #
 # ## Warps
 #
-# Fetching and decoding an instruction takes more silicon than doing an addition, so an SM does it once for 32 threads. It cuts each block into warps, counting along `x` first, then `y`, then `z`. Here is what the threads of one two-dimensional block reported:
+# Fetching and decoding an instruction takes more silicon than doing an addition, so an SM does it once for 32 threads. Which 32? In a block like those of [the last chapter](01_first_kernel.ipynb), threads 0 to 31 are the first warp, 32 to 63 the second, and so on.
+#
+# A block can also have two or three dimensions, which is handy for matrices. Launch one of `(20, 5)` threads, and `threadIdx.x` runs from 0 to 19 and `threadIdx.y` from 0 to 4. The hardware still sees one line of 100 threads: it counts along `x` first, and then `y`. So the thread at $x = 12$, $y = 1$ is number $1 \times 20 + 12 = 32$, which is lane 0 of the second warp. Here is what the threads of such a block reported:
 
 # %% tags=["remove-input"]
 page.show(drawings.seats(placement))
 
 # %% [markdown]
-# An SM has four *schedulers*. In each clock cycle, each picks one of its warps that is ready and issues that warp's next instruction to all 32 lanes. NVIDIA calls this SIMT: single instruction, multiple threads.
+# An SM has four *schedulers*, each with its own share of the warps. In every cycle of the GPU's clock, which is about half a nanosecond, a scheduler picks one warp that is ready and *issues* its next instruction to all 32 lanes. NVIDIA calls this SIMT: single instruction, multiple threads.
 #
-# The last warp above has only four threads, but it takes a scheduler's turn just as a full one does. So if arithmetic is what limits a kernel, blocks of $T$ threads should slow it by
+# The last warp above has only four threads, but it takes a scheduler's turn just as a full one does. That block pays for 128 lanes and uses 100. So if arithmetic is what limits a kernel, blocks of $T$ threads should slow it by the lanes paid for over the lanes used, where $\lceil\,\rceil$ rounds up:
 #
 # $$\frac{32 \lceil T / 32 \rceil}{T}.$$
 
@@ -126,11 +124,14 @@ for threads in (16, 32, 33, 100):
     print(f"{threads:3} threads a block: {slowdown(threads):.2f}×")
 
 # %% [markdown]
-# To test that we need a kernel that does little but arithmetic. This one puts each element through a loop of 2,048 multiply-adds. `follow` picks one of 32 such loops, all equally long; for now `paths` is 1, and every thread takes the first.
+# To test that we need a kernel that does little but arithmetic. This one puts each element through a loop of 2,048 *multiply-adds*, written `fmaf(a, b, c)`, each of which computes $ab + c$ in one instruction. `follow` picks one of 32 such loops, all equally long; for now `paths` is 1, and every thread takes the first.
 
 # %% tags=["remove-input"]
 page.source(BRANCHES, "by_lane")
 page.source(BRANCHES, "formulas.cuh", folded=True)
+
+# %% [markdown]
+# As in every chapter, we launch it once by hand and check it, before timing it at several block sizes. An operation's *oracle* is its answer worked out in another way, and with more precision.
 
 # %%
 if live:
@@ -147,11 +148,11 @@ blocks, paths = chapter.measure_together("branches.blocks", "branches.paths")
 
 # %% tags=["remove-input"]
 full = blocks["1", "256"].p50
-rows = [[threads, f"{slowdown(threads):.2f}×", f"{blocks['1', str(threads)].p50 / full:.2f}×"] for threads in BLOCK_SIZES]
+rows = [[threads, f"{slowdown(threads):.2f}×", f"{blocks['1', str(threads)].p50 / full:.2f}×"] for threads in (16, 32, 33, 64, 65, 100, 1024)]
 page.show(Table(["Threads a block", "Predicted", "Measured"], rows, [f"Time relative to blocks of 256. {blocks.provenance}."]))
 
 # %% [markdown]
-# Going from 32 threads to 33 nearly doubles the time. Any multiple of 32 is as good as any other here, though later chapters give reasons to prefer 128 or 256.
+# Going from 32 threads to 33 nearly doubles the time. Any multiple of 32 is as good as any other here, though [the chapter on occupancy](06_occupancy.ipynb) gives a reason to avoid the smallest, and 128 or 256 is the usual choice.
 #
 # ## Divergence
 #
@@ -162,9 +163,9 @@ page.show(Table(["Threads a block", "Predicted", "Measured"], rows, [f"Time rela
 page.show(drawings.divergence())
 
 # %% [markdown]
-# In our kernel, element $i$ takes loop number $i \bmod p$. The useful work is the same for every $p$, but a warp holds 32 consecutive elements and so meets all $p$ loops. The time should be $p$ times as long, with $32/p$ lanes active.
+# With $p$ paths in our kernel, element $i$ takes loop number $i \bmod p$. The useful work is the same for every $p$, but a warp holds 32 consecutive elements and so meets all $p$ loops. The time should be $p$ times as long, with $32/p$ lanes active.
 #
-# What costs is disagreement *within* a warp. Different warps have their own instruction streams anyway. So we can keep the branch, and remove its cost, by changing which thread takes which element:
+# What costs is disagreement *within* a warp. Different warps have their own instruction streams anyway. So we can keep the branch, and remove its cost, by changing which thread takes which element. Give the first warp elements 0, 32, 64 and so on, and the second warp 1, 33, 65. Elements that are 32 apart leave the same remainder for every $p$ that divides 32, so each warp now follows one path.
 
 # %% tags=["remove-input"]
 page.changes(BRANCHES, "by_lane", "by_warp", start="const unsigned thread")
@@ -178,27 +179,34 @@ page.show(
     figures.curves(paths, slowdowns, "The cost of a branch", "paths", "time, relative to one path", {"predicted, by lane": {p: p for p in PATHS}}, log="xy", ticks=PATHS)
 )
 page.say(
-    f"With 32 paths, the same arithmetic takes {duration(paths['32', 'by_lane'].p50)} divided by lane, and "
-    f"{duration(paths['32', 'by_warp'].p50)} divided by warp."
+    f"With 32 paths, the same arithmetic takes {duration(paths['32', 'by_lane'].p50)} when each lane has its own path, and "
+    f"{duration(paths['32', 'by_warp'].p50)} when each warp has."
 )
 
 # %% [markdown]
-# Nsight Compute counts the lanes that are active in an average instruction, and that is the figure to look at when you suspect divergence.
+# (Spreading a warp's elements out is free only because this kernel hardly touches memory. [Coalescing](05_coalescing.ipynb) shows what it costs otherwise.)
+#
+# Nsight Compute counts the lanes that are active in an average instruction, and that is the figure to look at when you suspect divergence. It should be $32/p$ with paths by lane, and 32 with paths by warp.
 
 # %% tags=["remove-input"]
 profiled = paths.profiled
+counts = (2, 8, 32)
+by_lane, by_warp = ([profiled[str(p), rung].counters for p in counts] for rung in ("by_lane", "by_warp"))
 rows = [
-    [p, 32 / p, *(profiled[str(p), rung].counters["active_lanes"] for rung in ("by_lane", "by_warp")), f"{profiled[str(p), 'by_lane'].counters['sm_percent']:.0f}%"]
-    for p in (2, 8, 32)
+    ["By lane, predicted", *(f"{32 / p:.2f}" for p in counts)],
+    ["By lane, Nsight", *(f"{found['active_lanes']:.2f}" for found in by_lane)],
+    ["By warp, Nsight", *(f"{found['active_lanes']:.2f}" for found in by_warp)],
+    ["SM busy, by lane", *(f"{found['sm_percent']:.0f}%" for found in by_lane)],
 ]
-page.show(Table(["Paths", "Active lanes, predicted", "Nsight, by lane", "Nsight, by warp", "SM busy, by lane"], rows, [f"{profiled.provenance}."]))
+page.show(Table(["Paths", *map(str, counts)], rows, [f"The first three rows are active lanes. {profiled.provenance}."]))
 page.screenshot(
     "branches.paths", "8", "by_lane", "stalls",
     alt="Nsight Compute's warp state panel for eight paths. It reports about four active threads per warp.",
+    marks=[(930, 35)],
 )  # fmt: skip
 
 # %% [markdown]
-# The counts are a little above the prediction, because all the lanes run the few instructions before and after the branch together. Notice the last column: the SM is as busy as it can be in every case. *Busy* does not mean *useful*.
+# This is where Nsight shows the count (1), here for eight paths; the bars below it can wait until [a later chapter](07_reading_nsight.ipynb). The counts are a little above the prediction, because all the lanes run the few instructions before and after the branch together. Notice the table's last row: the SM is as busy as it can be in every case. *Busy* does not mean *useful*.
 #
 # Thirty-two long paths are the worst that can happen, and most branches are harmless. A bounds check splits one warp in the whole grid. A short `if` is usually compiled with no jump at all, as instructions that each lane can switch off, which is called *predication*; the warp pays for both sides, but they are short.
 # A loop whose length differs between lanes is the case to watch for, since the warp stays until its slowest lane is done.
@@ -213,10 +221,10 @@ launches = chapter.measure("warps.launches")
 # %% tags=["remove-input"]
 ways = {"kernelbook": "The book's launcher", "torch": "PyTorch", "graph": "A CUDA graph"}
 rows = [
-    [name, *(median(launches.data[way][clock]) / launches.data["length"] for clock in ("returned_us", "gpu_us", "finished_us"))]
+    [name, *(f"{median(launches.data[way][clock]) / launches.data['length']:.2f} µs" for clock in ("returned_us", "gpu_us", "finished_us"))]
     for way, name in ways.items()
 ]
-page.show(Table(["Launched by", "Host's work", "GPU's work", "Start to finish"], rows, [f"µs for each launch. {launches.provenance}."]))
+page.show(Table(["Launched by", "Host's work", "GPU's work", "Start to finish"], rows, [f"Times are for each launch. {launches.provenance}."]))
 
 # %% [markdown]
 # There are two costs, and they overlap. The host prepares each launch, and the GPU starts and retires each kernel. The slower of the two sets the pace, and from Python that is the host. (The book's launcher checks every argument against the kernel's signature, which helps a learner and is slow.)
@@ -228,17 +236,25 @@ page.show(Table(["Launched by", "Host's work", "GPU's work", "Start to finish"],
 #
 # $$t \approx t_0 + \max\left(\frac{Q}{B}, \frac{F}{P}\right).$$
 #
-# A kernel is *overhead-bound*, *memory-bound* or *compute-bound* according to which term is the largest. One kernel can show all three. It copies $n$ floats and gives each $s$ multiply-adds on the way, so $Q = 8n$ and $F = 2sn$. (A `float4` is four floats that are loaded together, and `fmaf(a, b, c)` is $ab + c$ in one instruction.)
+# A kernel is *overhead-bound*, *memory-bound* or *compute-bound* according to which term is the largest.
+#
+# One kernel can show all three. It copies $n$ floats and gives each $s$ multiply-adds on the way. A multiply-add counts as two FLOPs, so $Q = 8n$ and $F = 2sn$. (A `float4` is four floats that are loaded together, `steps` is $s$, and `split` stays false for now.)
 
 # %% tags=["remove-input"]
 page.source("basics/warps", "dial.cu", start="__global__")
 page.source("basics/warps", "dial.cu", folded=True)
 
+# %% [markdown]
+# Each bound gives way to the next where their terms are equal. Memory overtakes overhead when $8n/B = t_0$, and arithmetic overtakes memory when $2sn/P = 8n/B$. So the two corners should be at
+#
+# $$n = \frac{t_0 B}{8} \quad\text{and}\quad s = \frac{4P}{B}.$$
+
 # %%
 # NBVAL_CHECK_OUTPUT
 h200, overhead = hardware.GPUS["H200"], 3e-6  # a guess at t0
-print(f"memory overtakes overhead at n = {overhead * h200.bandwidth / 8:,.0f}")
-print(f"arithmetic overtakes memory at s = {8 / h200.bandwidth * h200.fp32 / 2:.0f}")
+corner = overhead * h200.bandwidth / 8
+print(f"n = {corner:,.0f} floats, or {4 * corner / 2**20:.0f} MiB")
+print(f"s = {4 * h200.fp32 / h200.bandwidth:.0f} multiply-adds")
 
 # %%
 bounds = chapter.measure("warps.bounds")
@@ -271,9 +287,9 @@ page.say(
 )
 
 # %% [markdown]
-# This $t_0$ leaves out the host. It is longer than the GPU's work for each launch in the chain above, since a lone kernel has no neighbour to overlap with and must wait for its first load from DRAM.
+# The corner is rounded, because the two terms add: at the size that we predicted they are equal, and the time has doubled. Left of the bend, a thousand times the work is nearly free. (This $t_0$ leaves out the host. It is longer than the GPU's work for each launch in the chain above, since a lone kernel has no neighbour to overlap with and must wait for its first load from DRAM.)
 #
-# On the flat part, a thousand times the work is nearly free. Now keep the largest array and turn up the arithmetic instead. We do that twice, the second time with odd and even lanes on different paths.
+# Now keep the largest array and turn up the arithmetic instead. We do that twice, the second time with odd and even lanes on different paths.
 
 # %% tags=["remove-input"]
 def by_steps(run):
@@ -294,8 +310,9 @@ cost = {steps: found["two paths"][steps] / found["one path"][steps] for steps in
 page.say(f"Divergence costs {cost[4]:.2f}× at 4 steps, and {cost[1024]:.2f}× at 1,024.")
 
 # %% [markdown]
-# Well to the left of the corner, extra arithmetic is free, and so is divergence: the wasted turns are ones in which the scheduler had nothing better to do. But two paths are twice the arithmetic, so they reach the corner at half the steps, and beyond it they double the time. That is the first rule of this subject.
-# **Find the bound before you optimize**, because effort spent on anything else changes nothing.
+# Well to the left of the corner, extra arithmetic is free, and so is divergence: the wasted turns are ones in which the scheduler had nothing better to do. But two paths are twice the arithmetic, so they reach the corner at half the steps, and beyond it they double the time.
+#
+# So the same flaw costs nothing in one kernel and half of the speed in another. Hence the first rule of this subject: **find the bound before you optimize**, because effort spent on anything else changes nothing.
 #
 # The formula is at its worst near the corner, where the overlap is imperfect. On the right it stays a little optimistic, because the loop's own counting and jumping take turns too.
 #
@@ -308,7 +325,7 @@ page.say(f"Divergence costs {cost[4]:.2f}× at 4 steps, and {cost[1024]:.2f}× a
 #
 # ## Exercises
 #
-# **1. No branch at all.** Loop $k$ repeats `v = fmaf(v, 1 - rate, 2 * rate)`, with `rate` $= (k + 1) / 65536$. The loops differ only in a number. Write a kernel in which no lanes diverge, keeping the plain assignment of elements to threads.
+# **1. No branch at all.** Loop $k$ repeats `v = fmaf(v, 1 - rate, 2 * rate)`, with `rate` $= (k + 1) / 65536$. The loops differ only in a number. Write a kernel in which no lanes diverge, keeping the plain assignment of elements to threads. With 32 paths it should be at least 16 times as fast as `by_lane`.
 
 # %% language="cuda"
 # // Launch: grid=cdiv(n, 256), block=256
@@ -345,4 +362,5 @@ page.answer(
 # ## Further reading
 #
 # - The [CUDA C++ Programming Guide](https://docs.nvidia.com/cuda/cuda-c-programming-guide/) on the SIMT architecture. Since 2017, the sides of a divergent branch may be interleaved, so code must not assume that a warp's lanes are in step.
+# - Horace He, ["Making deep learning go brrrr from first principles"](https://horace.io/brrr_intro.html), 2022, from which the division into overhead, memory and arithmetic is taken.
 # - PyTorch's notes on [CUDA graphs](https://pytorch.org/docs/stable/notes/cuda.html#cuda-graphs).

@@ -72,28 +72,31 @@ live = chapter.begin(mode)
 
 # %% [markdown]
 # ## The levels
+#
+# A memory can be large or it can be close, so a GPU has several. Two of them are *caches*, which keep a copy of whatever was used lately, with no instruction from you. A load that finds its data in a cache is a *hit*. One that does not is a *miss*, and goes on to the next level down.
 
 # %% tags=["remove-input"]
 page.show(drawings.hierarchy())
 
 # %% [markdown]
 # - **Registers** hold a thread's own variables. Arithmetic reads them directly.
-# - **Shared memory** is storage that a block manages for itself, declared with `__shared__`. The **L1 cache** is whatever part of the same silicon is left over, and the hardware manages that.
+# - **Shared memory** is storage that the threads of a block fill and read for themselves, as an array declared with `__shared__`. The **L1 cache** is whatever part of the same silicon is left over.
 # - The **L2 cache** serves all the SMs. Everything that enters or leaves DRAM goes through it.
-# - **DRAM** is the device memory that holds your tensors, which CUDA calls *global memory*. On data-centre GPUs it is a stack of chips beside the processor, called HBM.
+# - **DRAM** is the device memory that holds your tensors, which CUDA calls *global memory*. On data-centre GPUs it is made of stacks of chips beside the processor, called HBM.
 #
 # Two numbers describe a level. Its *latency* is how long one load takes, and its *bandwidth* is how many bytes a second it can deliver when many loads are under way. They are quite different things, and need different experiments.
 #
 # ## Latency
 #
-# To time one load we must stop the GPU from overlapping it with others. So we use one thread, and make each load's address the result of the load before: a *pointer chase*. The chain goes round a buffer in a random order,
-# and the size of the buffer decides which level can hold it.
+# To time one load we must stop the GPU from overlapping it with others. So we use one thread, and make each load's address the result of the load before: a *pointer chase*. If `next` holds `[2, 0, 3, 1]`, then `at = next[at]` hops from 0 to 2, 3, 1 and back to 0, and no hop can start until the last has come back.
+#
+# Our chain goes round a whole buffer in a random order. A cache keeps track of memory in *lines* of 128 bytes, so the chain stops once in each line, and no hop is helped by a neighbour. The size of the buffer then decides which level can hold it.
 
 # %% tags=["remove-input"]
 page.source("machine/hierarchy", "chase.cu", start="template")
 
 # %% [markdown]
-# (`extern __shared__` declares shared memory whose size is given at the launch, and `#pragma unroll` asks the compiler to write out several trips of a loop in a row.)
+# Three pieces of syntax here will be with us throughout. `template <bool SHARED>` makes `SHARED` a constant that is chosen at compile time, so that one source gives two kernels and the `if` costs nothing. `extern __shared__` declares shared memory whose size is given at the launch. And `#pragma unroll` asks the compiler to *unroll* a loop, that is, to write out several trips in a row and spare their counting and jumping.
 #
 # The prediction is a staircase. The time for a hop should be flat while the buffer fits in a cache, and step up at that cache's size: a little under 256 KiB for an H100's L1, and some tens of MiB for its L2.
 
@@ -111,13 +114,13 @@ clock = latency.data["spin_cycles"] / median(point["spin_us"] for point in laten
 page.say(f"The clock ran at {clock / 1e9:.2f} GHz. The driver gives this GPU's L2 as {binary_size(latency.record['gpu']['l2_bytes'])}.")
 
 # %% [markdown]
-# There are the steps. On a Hopper GPU the second one begins at about half of L2's size, because that cache is built in two halves, and each SM is wired to one. Data from the far half takes longer, and a copy is kept in the near one, which uses up room.
+# There is the staircase, and its three treads are L1, L2 and DRAM. On a Hopper GPU the climb from L2 begins at about half of L2's size, because that cache is built in two halves, and each SM is wired to one. Data from the far half takes longer, and a copy is kept in the near one, which uses up room.
 #
 # The top of the stair is the number to remember: **a load from DRAM takes hundreds of cycles**, in which the SM could have issued thousands of instructions. A CPU fights latency with large caches and guesswork. A GPU accepts it, and runs other warps meanwhile.
 #
 # ## Bandwidth
 #
-# For bandwidth we want the opposite: every SM full of threads, wide loads, and no load that waits for another. This kernel adds up the rows of a table, going round it as often as it takes to load a fixed total.
+# For bandwidth we want the opposite: every SM full of threads, wide loads, and no load that waits for another. This kernel adds up the rows of a table, going round it as often as it takes to load a fixed total. Each address comes from a counter and not from the data, so a thread can ask for eight rows before the first has arrived.
 
 # %% tags=["remove-input"]
 page.source(REREAD, "global", start="template")
@@ -133,7 +136,7 @@ if live:
     assert torch.equal(sums, REREAD.oracle(table, 3, 7))
 
 # %% [markdown]
-# An `int4` is four integers in one load. `__shfl_down_sync` reads a register of the lane `step` places further on, and `~0u` says that all 32 lanes take part; five such steps add up a warp's values.
+# An `int4` is four integers in one load. `__shfl_down_sync` reads a register of the lane `step` places further on, and `~0u` says that all 32 lanes take part; five such steps add up a warp's values. It is here only to keep the output small, and [the chapter on reduction](09_reduction.ipynb) takes it slowly.
 #
 # Two levels can be predicted from published figures. Each SM's L1 delivers 128 bytes a cycle. DRAM's rate is its bus width times its transfers a second: an H200 has 6,016 data wires in use, at 6.4 gigabits a second each.
 
@@ -155,7 +158,7 @@ page.show(figures.curves(bandwidth, rates, "Every SM loading at once", "size of 
 # %% [markdown]
 # It is the same staircase, going down. The first step is less sharp than before, since the blocks on an SM often want the same rows at about the same time, and so L1 is some help with a table that it cannot hold.
 #
-# We have been assuming that size decides the level. Nsight Compute can check that, by counting the bytes at each boundary:
+# We have been assuming that size decides the level. Nsight Compute can check that, by counting the bytes at each boundary. The kernel loads the same total from each of three tables. The smallest should stop at L1, the middle one at L2, and only the largest should draw it all from DRAM.
 
 # %% tags=["remove-input"]
 def loaded(run, case):
@@ -199,16 +202,22 @@ page.show(Table(["Level", "Latency, cycles", "Latency, ns", "TB/s"], rows, [f"A 
 #
 # ## Six ways to get the time wrong
 #
-# Every figure in this book comes from one timer. To see why it is built as it is, we will time one kernel, a single pass over an array, in several plausible ways. A pass over 1 GiB cannot be faster than the bandwidth allows, which gives us something to check against.
+# Every figure in this book comes from one timer. To see why it is built as it is, we will time one kernel, a single pass over an array, in several plausible ways. A pass over 1 GiB cannot be faster than DRAM's bandwidth allows, which gives us something to check against.
 
 # %%
 # NBVAL_CHECK_OUTPUT
-for array_bytes in (2**24, 2**30):
-    least = array_bytes / hardware.GPUS["H200"].bandwidth * 1e6
-    print(f"{binary_size(array_bytes):>6} on an H200: at least {least:.1f} µs")
+least = 2**30 / hardware.GPUS["H200"].bandwidth
+print(f"on an H200, at least {least * 1e6:.0f} µs")
 
 # %%
 mistakes, first, removed = chapter.measure_together("timing.mistakes", "timing.first_calls", "timing.removed_work")
+
+# %% [markdown]
+# **1. Not waiting.** Read the clock, launch, read the clock. A launch returns at once, so this gives the same answer for any amount of work.
+#
+# **2. Timing the launch too.** Add `torch.cuda.synchronize()` before the second reading, and the kernel is included, but so is all of Python's work to launch it, which here also checks the arguments and allocates the output. Short kernels all look alike.
+#
+# The usual advice is to use *events*, which are markers that you put in the stream and that the GPU stamps with its own clock. Here are all three timers. (`cold_and_idle` empties the cache and waits for the GPU.)
 
 # %% tags=["remove-input"]
 def timers(**labels):
@@ -218,18 +227,19 @@ def timers(**labels):
     return series
 
 
+page.source("machine/timing", "timers.py", start="def no_synchronize", stop="def warm(")
 PASSES = [2**20, 2**23, 2**26, 2**29]
 on_host = timers(book="the book's timer", no_synchronize="no waiting", host_clock="host's clock", idle_events="events, idle GPU")
 page.show(figures.curves(mistakes, on_host, "Timing the host by mistake", "size of the array", "µs", log="xy", ticks=PASSES, tick_label=binary_size))
-page.source("machine/timing", "timers.py", folded=True)
+whole = {method: median(times) for method, times in mistakes.data[-1]["samples_us"].items()}
+page.say(
+    f"On this GPU 1 GiB needs at least {duration(2**30 / levels.roofs.bandwidth * 1e6)}. With no waiting it seems to take "
+    f"{duration(whole['no_synchronize'])}; the host's clock gives {duration(whole['host_clock'])}, and the book's timer {duration(whole['book'])}."
+)
 
 # %% [markdown]
-# **1. Not waiting.** Read the clock, launch, read the clock. A launch returns at once, so this gives the same answer for any amount of work, and for a large array it beats the hardware.
-#
-# **2. Timing the launch too.** Add `torch.cuda.synchronize()` before the second reading, and the kernel is included, but so is all of Python's work to launch it, which here also checks the arguments and allocates the output. Short kernels all look alike.
-#
-# The usual advice is to use *events*, which are markers that you put in the queue and that the GPU stamps with its own clock. That alone does not help, as the figure shows. An idle GPU stamps the first event at once, and then waits for the launch like everyone else.
-# The cure is to give the GPU something to do first, so that the events and the kernel are all in the queue by the time it reaches them.
+# The timer that does not wait beats the hardware. The surprise is that events alone are no better than the host's clock: the two curves lie together. An idle GPU stamps the first event at once, and then waits for the launch like everyone else.
+# The cure is to give the GPU something to do first, such as a kernel that *spins* in an empty loop, so that the events and the kernel are all in the queue by the time it reaches them.
 
 # %% tags=["remove-input"]
 page.show(drawings.stopwatch())
@@ -237,7 +247,7 @@ page.show(drawings.stopwatch())
 # %% [markdown]
 # **3. A warm cache.** Run a kernel in a loop on the same input, and if the input fits in L2, every run but the first finds it there. You have measured L2. That is right if your program will find it there too, but a model with gigabytes of weights will not.
 #
-# **4. A dirty cache.** So empty the cache between runs. The obvious way is to *write* a large buffer, but that leaves L2 full of data that has yet to be stored in DRAM, and the kernel pays for storing it. Emptying the cache by *reading* leaves nothing to pay.
+# **4. A dirty cache.** So empty the cache between runs. The obvious way is to *write* a large buffer, but that leaves L2 full of data that has yet to be stored in DRAM, and the kernel pays for storing it. Such data is called *dirty*. Emptying the cache by *reading* leaves nothing to pay, and that is what this book means by a *cold* timing.
 
 # %% tags=["remove-input"]
 def apparent(run):
@@ -252,7 +262,7 @@ warm, cold, dirty = (seen[label][2**25] for label in ("a warm loop", "the book's
 page.say(f"At 32 MiB the same kernel appears to read {warm:.1f}, {cold:.1f} or {dirty:.1f} TB/s, depending on what ran before it.")
 
 # %% [markdown]
-# (For the smallest arrays the loop gains in another way too: kernels that follow one another closely share part of their fixed cost.) The three agree only when the array is many times the size of L2, which is why the book's memory benchmarks use hundreds of MiB.
+# While the array fits in L2 the warm loop flatters the kernel, and at its best it passes DRAM's limit. (For the smallest arrays it gains in another way too: kernels that follow one another closely share part of their fixed cost.) Emptying by writing errs the other way. The three agree only when the array is many times the size of L2, which is why the book's memory benchmarks use hundreds of MiB.
 #
 # **5. Counting the first call.** The first call compiles the kernel, loads it, and allocates memory.
 
@@ -264,7 +274,7 @@ page.say(
 )
 
 # %% [markdown]
-# Warm up until the times settle, and report a median, which one freak sample cannot move. A high percentile beside it shows how much the samples vary.
+# Warm up until the times settle, and report a median, which one freak sample cannot move. The book's tools call it p50. Beside it they give p95, the time that 95% of the samples did not exceed, to show how much the samples vary.
 #
 # **6. Timing work that the compiler removed.** A compiler may delete anything that cannot change the program's output. This benchmark gives it two chances: a result that is never stored, and a loop that repeats the same loads to make the run longer.
 
@@ -281,8 +291,12 @@ page.show(Table(["Result", "Any loads compiled?", "Time", "Apparent TB/s"], rows
 # %% [markdown]
 # The second kernel has no loads at all. The third is faster than even L1 could manage, so its repeats cannot be loading anything either. The defence is to check the answer, and to hold every result against a limit that you worked out beforehand. **A result that beats the hardware is a bug.**
 #
+# ## The book's timer
+#
 # One more precaution costs nothing. A GPU changes its clock with its temperature and its power draw, and two cards of one model differ. So time the things that you compare *in turns*, in one process, and quote their ratio.
-# In this book, $B_\text{copy}$ means the bandwidth of a 1 GiB copy measured in that way alongside the kernel, counting both the bytes read and the bytes written.
+# In this book, $B_\text{copy}$ means the bandwidth of a 1 GiB copy measured in that way alongside the kernel, counting both the bytes read and the bytes written. A kernel that only moves data can hardly do better, so later chapters give speeds as a share of it.
+#
+# Put together, one sample is: read a large buffer, spin, record an event, launch, record another, and wait. The kernel and its rivals are warmed up, and then take turns for 40 such samples. [Method](../docs/method.md#timing) has the details.
 #
 # ## Summary
 #
@@ -293,7 +307,7 @@ page.show(Table(["Result", "Any loads compiled?", "Time", "Apparent TB/s"], rows
 #
 # ## Exercises
 #
-# **1. The fastest load.** With a small table, `reread` is at the limit of L1, so no rearranging of its loads will help. Give the same answers at least four times as fast. (Block $b$ starts at row $b \cdot \text{reads} \bmod \text{rows}$, and writes one sum for each of its eight warps.)
+# **1. The fastest load.** With a small table, `reread` is at the limit of L1, so no rearranging of its loads will help. Give the same answers at least four times as fast. (A block adds up `reads` rows, starting at row `first` and wrapping round after `rows`, and writes one sum for each of its eight warps. How often does it pass each row?)
 
 # %% language="cuda"
 # // Launch: grid=blocks, block=256
@@ -312,7 +326,7 @@ kb.grade("reread.read_once", read_once)  # noqa: F821
 page.solution("reread.read_once")
 
 # %% [markdown]
-# **2. Too good.** A colleague times `y = relu(x)` on four million floats in a loop on an H100, and reports 6 µs. Should you believe it?
+# **2. Too good.** A colleague times `y = 2 * x` on four million floats in a loop on an H100, and reports 6 µs. Should you believe it?
 
 # %% tags=["remove-input"]
 moved = 8 * 4e6

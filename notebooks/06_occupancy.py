@@ -14,7 +14,7 @@
 # %% [markdown]
 # # Occupancy
 #
-# A load from DRAM takes hundreds of cycles, and a GPU does nothing to shorten the wait. It runs another warp instead. *Occupancy* measures how many other warps there are, and it is the most quoted and the most misused figure in GPU tuning. By the end of this chapter you will be able to:
+# A load from DRAM takes [hundreds of cycles](03_memory.ipynb), and a GPU does nothing to shorten the wait. It runs another warp instead. *Occupancy* measures how many other warps there are, and it is the most quoted and the most misused figure in GPU tuning. By the end of this chapter you will be able to:
 #
 # - work out a kernel's occupancy by hand, and name the resource that limits it;
 # - work out how much occupancy a kernel *needs*;
@@ -80,11 +80,11 @@ live = chapter.begin(mode)
 page.show(drawings.hiding())
 
 # %% [markdown]
-# The drawing shows two ways to fill the cycles: more warps, or more for each warp to do before it must wait. We take them in that order.
+# Each row is a warp, and time runs to the right. Here every wait is five cycles. Two warps leave the scheduler idle in four cycles out of six, and there are two ways to fill them: more warps, or more for each warp to do before it must wait. We take them in that order.
 #
 # ## How many warps fit
 #
-# Keeping everything resident has a price: an SM takes a new block only if it has room for all of it. Four things can run out. On an H100:
+# Keeping every warp's registers on the chip has a price: an SM takes a new block only if it has room for all of it. Four things can run out. Two are *slots*, the SM's places for keeping track of a warp or a block, and two are storage. On an H100:
 #
 # | Resource | An SM has | Handed out |
 # |:--|--:|:--|
@@ -95,7 +95,13 @@ page.show(drawings.hiding())
 #
 # Each allows some number of blocks, and the smallest number wins. Occupancy is the share of the warp slots that those blocks fill, and the resource that ran out is the *limiter*.
 #
-# Take 256 threads a block, with 42 registers each and 20,000 bytes of shared memory. A warp needs $32 \times 42 = 1344$ registers, which rounds up to 1,536. A quarter of the register file holds $\lfloor 16384 / 1536 \rfloor = 10$ such warps, so the SM holds 40, which is five blocks.
+# You choose the threads and the shared memory, and the compiler chooses the registers. `kernelbook compile` prints its choice, as does `nvcc -Xptxas -v`.
+#
+# Take 256 threads a block, which is eight warps, with 42 registers each and 20,000 bytes of shared memory.
+#
+# - The warp slots allow $64 / 8 = 8$ blocks, and the block slots 32.
+# - A warp needs $32 \times 42 = 1344$ registers, which rounds up to 1,536. A quarter of the SM's registers, one scheduler's share, holds $\lfloor 16384 / 1536 \rfloor = 10$ such warps. So the SM holds 40, which is 5 blocks.
+# - A block takes $20000 + 1024$ bytes of shared memory, which rounds up to 21,120, and 228 KiB holds 11 of those.
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -108,13 +114,14 @@ limits = {
     "shared memory": 228 * 1024 // (128 * kb.cdiv(shared_bytes + 1024, 128)),
 }
 limiter = min(limits, key=limits.get)
-print(limits)
+for resource, blocks in limits.items():
+    print(f"{resource:14}{blocks:3} blocks")
 print(f"occupancy {limits[limiter] * warps / 64:.1%}, limited by {limiter}")
 
 # %% [markdown]
 # Plain division, $65536 / (256 \times 42)$, would have said six blocks. The rounding matters, and it makes occupancy a staircase: here, saving one register would gain nothing, and saving two would gain a block. Saving shared memory would gain nothing at all. **Name the limiter before you change anything.**
 #
-# The book's `occupancy` function applies these rules for each GPU in its table, and the calculators page does the same in your browser. The CUDA driver can be asked the same question about a real kernel, so we can check the model against it.
+# The book's `occupancy` function applies these rules for each GPU in its table, and [the calculators](../book/calculators.md) do the same in your browser. The CUDA driver can be asked the same question about a real kernel, so we can check the model against it.
 
 # %%
 driver = chapter.measure("occupancy.driver")
@@ -136,11 +143,11 @@ page.say(
 # %% [markdown]
 # ## How many warps are enough
 #
-# If each load takes a time $L$, then to receive $B$ bytes a second you must have $B \cdot L$ bytes on their way at every moment. This is *Little's law*, and it holds for any queue:
+# A bakery whose loaves take an hour in the oven, and which sells a hundred an hour, must have a hundred in the oven. In the same way, if each load takes a time $L$, then to receive $B$ bytes a second you must have $B \cdot L$ bytes on their way at every moment. This is *Little's law*, and it holds for any queue:
 #
 # $$\text{bandwidth} = \frac{\text{bytes in flight}}{\text{latency}}.$$
 #
-# Take a round 400 ns for DRAM's latency.
+# Take a round 400 ns for DRAM's latency. At an H200's 4.8 TB/s that is nearly 2 MB in flight, to be shared among 132 SMs. How many warps an SM needs for its share depends on how much each thread asks for at once.
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -148,12 +155,15 @@ h200, latency = hardware.GPUS["H200"], 400e-9
 needed = h200.bandwidth * latency / h200.sms
 print(f"each SM needs {needed:,.0f} bytes in flight")
 for bytes_a_thread in (4, 16, 64):
-    print(f"at {bytes_a_thread:2} bytes a thread: {needed / bytes_a_thread / 32:.0f} warps of 64")
+    enough = needed / (32 * bytes_a_thread)
+    print(f"at {bytes_a_thread:2} bytes a thread: {enough:3.0f} warps")
 
 # %% [markdown]
-# So with one float a thread, *no* occupancy is enough. That is why the last chapter's scalar kernels fell short. And with 64 bytes a thread, an eighth of the slots should do.
+# An SM has only 64 slots, so with one float a thread *no* occupancy is enough. That is why [the last chapter's](05_coalescing.ipynb) scalar kernels fell short. And with 64 bytes a thread, an eighth of the slots should do.
 #
-# A thread can have several loads in flight because a load does not block. The warp stops only when it first needs the value. Independent instructions within one thread are called *instruction-level parallelism*, or ILP. This probe lets us set both quantities. (It adds integers, so that its answer can be checked exactly; they are the size of floats.)
+# A thread can have several loads in flight because issuing a load does not stop a warp. It stops only when it first needs the value. Independent instructions within one thread are called *instruction-level parallelism*, or ILP.
+#
+# This probe lets us set both quantities: the warps by its launch, and the ILP by its template's arguments. In each trip a thread starts `LOADS` loads of type `T`, and only then adds them up. (It adds integers, so that its answer can be checked exactly; they are the size of floats. We come to `__launch_bounds__` below.)
 
 # %% tags=["remove-input"]
 page.source("machine/occupancy", "in_flight.cu", start="template")
@@ -176,7 +186,7 @@ def bandwidths(x):
 page.show(figures.curves(loads, bandwidths(lambda point: point["warps"]), "Bandwidth against occupancy", "warps on each SM", "TB/s", ticks=[1, 2, 4, 8, 16, 32, 64]))
 
 # %% [markdown]
-# Every curve rises with occupancy, but each in a different place, so occupancy alone predicts nothing. Two of them coincide: four floats are as good as one `float4`. Little's law says that what counts is the product. Here are the same points against the bytes in flight:
+# Every curve rises with occupancy, but each in a different place, so occupancy alone predicts nothing. You can see only four of the five, because two coincide: four floats are as good as one `float4`. Little's law says that what counts is the product of the warps and the bytes that each has asked for. Here are the same points against the bytes in flight:
 
 # %% tags=["remove-input"]
 def in_flight(point):
@@ -201,22 +211,31 @@ page.say(
 )
 
 # %% [markdown]
-# The five curves are nearly one. Warps and ILP are two currencies for the same thing. Near the corner the points fall below the line, because queues form as DRAM gets busy and the latency grows, so allow about twice what the law asks for.
+# The five curves are nearly one. Warps and ILP are two currencies for the same thing. Near the corner the points fall below the line. Queues form as DRAM gets busy, so the latency grows; and a warp that waits for the last of many loads has fewer in flight than we gave it credit for. Allow about twice what the law asks for.
 #
-# Arithmetic obeys the same law with smaller numbers. An FMA's result is ready after four cycles, so a scheduler needs four independent FMAs to hand: from four warps, or from four separate chains in one. With $w$ warps on an SM's four schedulers and $c$ chains in each thread, the share of the peak should be $\min(1, wc/16)$.
+# Arithmetic obeys the same law with smaller numbers. An FMA's result is ready after four cycles. In a *chain* such as `v = fmaf(v, a, b)`, where each needs the one before, a warp can therefore issue only in every fourth cycle. To issue in all of them, a scheduler needs four independent FMAs to hand: from four warps, or from four separate chains in one.
+#
+# An SM has four schedulers, so it needs sixteen. With $w$ warps and $c$ chains in each thread, the share of the peak should be $\min(1, wc/16)$.
+
+# %% tags=["remove-input"]
+page.source("machine/occupancy", "chains.cu", folded=True)
 
 # %%
 chains = chapter.measure("occupancy.arithmetic")
 
 # %% tags=["remove-input"]
 rate = {(point["chains"], point["warps"]): point["flops"] / median(point["samples_us"]) for point in chains.data}
-rows = [[count, *(f"{rate[count, w] / max(rate.values()):.0%} ({min(1, w * count / 16):.0%})" for w in (4, 8, 16, 32))] for count in (1, 2, 4)]
-page.show(Table(["Chains a thread", "4 warps", "8 warps", "16 warps", "32 warps"], rows, [f"Share of the best rate, with the prediction in brackets. {chains.provenance}."]))
+rows = [[count, *(f"{rate[count, w] / max(rate.values()):.0%} ({min(1, w * count / 16):.0%})" for w in (4, 8, 16))] for count in (1, 2, 4)]
+page.show(Table(["Chains", "4 warps", "8 warps", "16 warps"], rows, [f"Share of the best rate, with the prediction in brackets. {chains.provenance}."]))
 
 # %% [markdown]
+# Read along the diagonal from the bottom left. Four warps with four chains each, at an occupancy of one sixteenth, do nearly as well as sixteen warps with one.
+#
 # ## When less is more
 #
 # The two currencies compete, because ILP is paid for in registers, and registers limit occupancy. Here is a kernel that wants a great many. Each thread loads a column of 64 numbers, sorts it, and stores it.
+#
+# How the sort works is a matter for [a later chapter](23_sorting.ipynb). What counts here is that it compares fixed pairs, whatever the data, so that after unrolling every index into `v` is a constant. Registers have names and no addresses, and only such an array can live in them.
 
 # %% tags=["remove-input"]
 page.source(COLUMN_SORT, "room_for_1", start="template")
@@ -234,6 +253,9 @@ if live:
 # %%
 sort = chapter.measure("column_sort.spills")
 
+# %% [markdown]
+# With `BLOCKS` set to 1, the compiler takes as many registers as it likes. Nsight does not approve:
+
 # %% tags=["remove-input"]
 page.screenshot(
     "column_sort.spills", "256MiB", "room_for_1", "occupancy",
@@ -242,16 +264,16 @@ page.screenshot(
 )  # fmt: skip
 
 # %% [markdown]
-# What we have been working out is what Nsight calls *theoretical* occupancy. Its *achieved* occupancy is the average over the run, and is lower because slots stand empty while blocks start and finish.
+# It reports a low occupancy (1), names registers as the limiter (2), and estimates what we would gain by raising it (3). The graph is our staircase. (What we have been working out is what Nsight calls *theoretical* occupancy. Its *achieved* occupancy is the average over the run, and is lower because slots stand empty while blocks start and finish.)
 #
-# Nsight reports a low occupancy (1), names registers as the limiter (2), and estimates what we would gain by raising it (3). We can take that advice. The second argument of `__launch_bounds__` tells the compiler how many blocks it must leave room for, and it will keep to the registers that this allows.
-# Whatever does not fit is *spilled* to *local memory*, which despite its name is in DRAM, behind the caches.
+# We can take that advice. `__launch_bounds__(128, BLOCKS)` promises the compiler that a block has at most 128 threads, and tells it to leave room for `BLOCKS` of them on an SM. It will keep to the registers that this allows.
+# Whatever does not fit is *spilled*: stored to *local memory*, and loaded again when it is wanted. Despite its name, local memory is in DRAM, behind the caches. A thread has 64 values to hold, and some addresses too, so expect spills from 64 registers down.
 
 # %%
 # NBVAL_CHECK_OUTPUT
 for blocks in (16, 12, 8, 6):
     allowed = 65536 // (blocks * 128) // 8 * 8
-    print(f"{blocks:2} blocks: {blocks / 16:4.0%} occupancy, {allowed} registers for 64 values")
+    print(f"{blocks:2} blocks: {blocks / 16:4.0%} occupancy, {allowed} registers")
 
 # %% tags=["remove-input"]
 profiled = sort.profiled
@@ -260,11 +282,13 @@ for rung in PROFILED:
     result = profiled["256MiB", rung]
     found = result.counters
     spills = found["local_stores"] / (profiled.arguments("256MiB")["n"] / 32)
-    rows.append([result.title.replace("half the shared memory", "one block an SM"), int(found["registers"]), f"{found['theoretical_occupancy_percent']:.0f}%", f"{spills:.0f}", size(found.dram_bytes), duration(result.p50)])
-page.show(Table(["Compiled with", "Registers", "Occupancy", "Spill stores a thread", "DRAM traffic", "Time"], rows, [f"{profiled.provenance}."]))
+    rows.append([result.title, int(found["registers"]), f"{found['theoretical_occupancy_percent']:.0f}%", f"{spills:,.0f}", duration(result.p50)])
+note = f"Spills are stores to local memory by each thread. {profiled.provenance}."
+page.show(Table(["Built with", "Registers", "Occupancy", "Spills", "Time"], rows, [note]))
+traffic = [size(profiled["256MiB", rung].counters.dram_bytes) for rung in ("room_for_1", "room_for_16")]
 page.say(
     f"Full occupancy takes {sort['256MiB', 'room_for_16'].p50 / sort['256MiB', 'room_for_1'].p50:.1f} times as long as leaving the compiler alone, "
-    f"which runs at {sort.copy_share('256MiB', 'room_for_1'):.0%} of the speed of a copy."
+    f"which runs at {sort.copy_share('256MiB', 'room_for_1'):.0%} of the speed of a copy. The spills take DRAM's traffic from {traffic[0]} to {traffic[1]}."
 )
 
 # %% [markdown]
@@ -281,7 +305,9 @@ page.say(
 # ## Exercises
 #
 # **1. Half the registers.** There is a way to cut this kernel's registers without spilling, and that is to give a thread less to own. Let two lanes share each column, with 32 values each. `__shfl_xor_sync(~0u, value, 16)` returns the `value` of the lane 16 away, and every lane of the warp must call it.
-# Beat the version with room for 8 blocks by a fifth. Will you beat the one with no limit?
+# The chapter's loops sort 32 values if they stop at stage 5. After the exchange described below, one lane has the 32 smallest values and the other the rest, and stage 5 alone is enough to sort each again.
+#
+# Make it 1.2× as fast as the version with room for 8 blocks. Will you beat the one with no limit?
 
 # %% language="cuda"
 # // Launch: grid=cdiv(n, 64), block=128

@@ -62,6 +62,7 @@ if importlib.util.find_spec("kernelbook") is None:
 import kernelbook as kb
 from kernelbook import chapter, page, paths
 from kernelbook.figures.tables import Table, duration, size
+from kernelbook.kernels.machine import triage_drawings
 
 live = chapter.begin(mode)
 
@@ -77,22 +78,27 @@ live = chapter.begin(mode)
 #
 # `-k` picks kernels by name and `-c` says how many launches to take; without them you will profile every kernel that PyTorch runs. For a kernel in a notebook cell, `kb.profile` does all this for you.
 #
+# `--set full` collects every panel, or *section*. If you know which counters you want, name them, as in `--metrics dram__bytes_read.sum,dram__bytes_write.sum`. A name starts with the unit that counts (`dram`, `lts` for L2, `l1tex` for L1, `sm`, or `smsp` for one scheduler's quarter of an SM), and ends with how to combine the copies of that unit.
+#
+# On a shared or rented machine `ncu` may answer `ERR_NVGPUCTRPERM`, which means that only administrators may read the counters. They can lift that by loading the driver with `NVreg_RestrictProfilingToAdminUsers=0`.
+#
 # The chip has only a few counters, so `ncu` runs the kernel dozens of times, restoring memory in between, and reads a different set each time. That has three consequences.
 #
 # - Each run starts with empty caches and nothing else on the GPU. A kernel that usually finds its input in L2 will look slower.
 # - A ratio of counters from different runs can be slightly off. A hit rate of 100.4% is not a discovery.
-# - Unless you pass `--clock-control none`, `ncu` holds the GPU at its base clock, and its times will not match your timer's.
+# - Unless you pass `--clock-control none`, `ncu` holds the GPU at a fixed, slower clock, and its times will not match your timer's.
 #
 # Profile to learn *why*, and use a timer to learn *how fast*.
 #
 # ## The patient
 #
-# We take the tiled transpose from the chapter on coalescing, and pretend not to know what is wrong with it. Before opening a profile, always work out what you expect. This kernel should read and write 256 MiB, and do no arithmetic.
+# We take the tiled transpose from [the chapter on coalescing](05_coalescing.ipynb), and pretend not to know what is wrong with it. Before opening a profile, always work out what you expect. This kernel should read and write 256 MiB, and do no arithmetic.
 
 # %%
 # NBVAL_CHECK_OUTPUT
 least_bytes = 2 * 4 * 8192**2
-print(f"{least_bytes / 1e6:.0f} MB, or {least_bytes / 4.8e12 * 1e6:.0f} µs at an H200's 4.8 TB/s")
+seconds = least_bytes / 4.8e12  # an H200's bandwidth
+print(f"{least_bytes / 1e6:.0f} MB, in {seconds * 1e6:.0f} µs at best")
 
 # %% tags=["remove-input"]
 run = chapter.recording("transpose.rungs")
@@ -111,7 +117,7 @@ page.screenshot(
 )  # fmt: skip
 
 # %% [markdown]
-# Each figure is a percentage of the most that some unit can do. *Compute* (1) and *Memory* (2) are not averages: each is the **busiest** of many units on its side. Read them as a pair. (The row for L2 counts parts that *Memory* leaves out, so it can be the higher. All of DRAM's traffic passes through L2, so suspect L2 only when it is far above DRAM.)
+# Each figure is a percentage of the most that some unit can do, which NVIDIA calls its *speed of light*. *Compute* (1) and *Memory* (2) are not averages: each is the **busiest** of many units on its side. Read them as a pair.
 #
 # - **Only memory is high:** some level of memory is the bound. Go on to the memory tables.
 # - **Only compute is high:** instructions are the bound. Look at the roofline, and at the active lanes.
@@ -119,6 +125,8 @@ page.screenshot(
 # - **Both are high:** only a different algorithm will help much.
 #
 # Memory is high here, and it is tempting to conclude that a memory-bound kernel is at its roof. Look at *which* memory. It is L1 (3), which includes shared memory, while DRAM (4) is mostly idle. A transpose has no reason to work L1 that hard. Check, too, that the duration (5) is near what your timer said.
+#
+# The row for L2 needs care. It counts parts that *Memory* leaves out, so it can be the higher of the two. And all of DRAM's traffic passes through L2, so suspect L2 only when it is far above DRAM.
 #
 # ## 2. Memory workload: why is it busy?
 
@@ -142,15 +150,16 @@ page.say(
 )
 
 # %% [markdown]
-# A suspect is not yet a culprit: it must be large enough to explain the time. Each SM serves one wavefront a cycle, so we can check.
+# A suspect is not yet a culprit: it must be large enough to explain the time. Each SM serves one wavefront a cycle, so we can check. Every 32 elements of the matrix take one read of a column, and each read takes 32 wavefronts.
 
 # %%
 # NBVAL_CHECK_OUTPUT
 column_reads = 8192**2 // 32
-print(f"{32 * column_reads / 132 / 1.98e9 * 1e6:.0f} µs for 32 wavefronts each, on 132 SMs at 1.98 GHz")
+cycles = 32 * column_reads / 132  # on each of 132 SMs
+print(f"{cycles / 1.98e9 * 1e6:.0f} µs at 1.98 GHz")
 
 # %% [markdown]
-# That is most of the kernel's time. The same section has a chart of the traffic between the levels, which appears in the chapter on the memory hierarchy. Use it to compare the bytes from DRAM with your own count.
+# That is most of the kernel's time. The same section has a chart of the traffic between the levels, which appears in [the chapter on the memory hierarchy](03_memory.ipynb). Use it to compare the bytes from DRAM with your own count.
 #
 # ## 3. Schedulers and stalls: what are the warps waiting for?
 
@@ -172,17 +181,26 @@ page.screenshot(
 )  # fmt: skip
 
 # %% [markdown]
-# A warp spends many cycles (1) on each instruction that it issues, and the bars divide those cycles by cause. All 32 lanes are active (2), so there is no divergence. The longest bar (3) is the queue for shared memory, which is our third witness. These are the names that you will meet most:
+# A warp spends many cycles (1) on each instruction that it issues, and the bars divide those cycles by cause. All 32 lanes are active (2), so there is no divergence. A cycle in which a warp cannot issue is a *stall*, and the names of the causes are less strange than they look.
+#
+# An instruction is issued to a unit, often by way of a queue, and some time later its result reaches a register. So a warp can be held up in two ways. There may be no room for its next instruction, which is a *throttle*. Or that instruction may need an earlier one's result. The *scoreboard* is the SM's list of the results that are still to come, and the wait is *short* if they come from inside the SM and *long* if they may come from outside.
+
+# %% tags=["remove-input"]
+page.show(triage_drawings.stalls())
+
+# %% [markdown]
+# MIO stands for memory input and output, and LG for local and global. Our longest bar (3) is MIO Throttle: shared memory is so slow to serve each request that its queue is full. That is our third witness. These are the names that you will meet most:
 #
 # | Stall | The warp is waiting for | Try |
 # |:--|:--|:--|
 # | Long Scoreboard | a value from global or local memory | more loads in flight; fewer bytes |
-# | Short Scoreboard | a value from shared memory, or a special function | fewer conflicts; loading earlier |
+# | Short Scoreboard | a value from shared memory, or from a function such as the exponential | fewer conflicts; loading earlier |
 # | MIO Throttle | room in the queue to shared memory | fewer conflicts; fewer, wider loads |
 # | LG Throttle | room in the queue to global and local memory | wider loads; no spills |
 # | Barrier | the rest of its block | more even work; smaller blocks |
 # | Math Pipe Throttle | an arithmetic unit | fewer or cheaper operations |
 # | Wait | its last instruction's fixed latency | more independent instructions |
+# | Drain | its stores to finish, before it can exit | coalesced stores |
 # | Not Selected | nothing: another warp was chosen | nothing |
 #
 # Stalls come third because every kernel has them. A perfect copy spends nearly all of its time on Long Scoreboard, since that is what being memory-bound looks like. They matter when the schedulers are idle *and* the unit that you expected to be busy is not.
@@ -194,7 +212,7 @@ page.screenshot(
 # %% tags=["remove-input"]
 def facts(result):
     found = result.counters
-    stall = next(iter(found.stalls)).replace("_", " ")
+    stall = next(iter(found.stalls)).replace("_", " ").title().replace("Mio", "MIO")
     return [duration(result.p50), f"{found['l1_percent']:.0f}%", f"{found['dram_percent']:.0f}%", f"{found['shared_load_wavefronts'] / found['shared_loads']:.1f}", stall]
 
 
@@ -202,11 +220,13 @@ labels = ["Time", "L1 busy", "DRAM busy", "Wavefronts a shared load", "Longest s
 page.show(Table(["Transpose", "Before", "After"], list(zip(labels, facts(before), facts(after), strict=True)), [f"{run.provenance}."]))
 
 # %% [markdown]
-# Nsight's own advice, with its "Est. Speedup", comes from rules that each look at a few counters. One of them did name the conflicts. But the estimates in the last two panels are far below what the fix gained, and in the chapter on occupancy one promises a gain that is not there. Treat them as places to look.
+# Both came true, and the longest stall is now the one that a copy has.
+#
+# Nsight's own advice, with its "Est. Speedup", comes from rules that each look at a few counters. One of them did name the conflicts. But the estimates in the last two panels are far below what the fix gained, and in [the chapter on occupancy](06_occupancy.ipynb) one promises a gain that is not there. Treat them as places to look.
 #
 # ## 4. The roofline: how much is left?
 #
-# A transpose has no FLOPs, and so no point on a roofline. For this panel we take PyTorch's softmax on bf16 rows.
+# A transpose has no FLOPs, and so no point on a [roofline](04_roofline.ipynb). For this panel we take PyTorch's softmax on rows of bf16, a 16-bit float. It should do four FLOPs for each element, and move four bytes.
 
 # %% tags=["remove-input"]
 page.screenshot(
@@ -247,10 +267,12 @@ pair.gpu, pair.kernels
 # `pick` keeps the launches whose names contain some text. Counts are summed over whichever launches a profile holds, which is what you want when one operation takes several kernels.
 
 # %%
-for profile in (pair.pick("add"), pair.pick("rmsnorm"), pair):
-    counters = profile.counters
-    print(f"{' + '.join(profile.kernels):28}{counters['gpu__time_duration.sum'] / 1000:5.0f} µs,",
-          f"{counters.dram_bytes / 1e6:5.0f} MB, {counters.flops / 1e6:4.0f} MFLOP")
+parts = {"add": pair.pick("add"), "rmsnorm": pair.pick("rmsnorm")}
+for name, profile in {**parts, "both": pair}.items():
+    found = profile.counters
+    took = found["gpu__time_duration.sum"] / 1000
+    moved, flops = found.dram_bytes / 1e6, found.flops / 1e6
+    print(f"{name:8}{took:4.0f} µs{moved:6.0f} MB{flops:5.0f} MFLOP")
 
 # %% [markdown]
 # The addition shows no FLOPs, because the compiler did it with 16-bit instructions. It still moves bytes, so it drags the pair to the left. `kb.plot` draws each profile as one point, under the roofs of the GPU that the file names.
@@ -274,7 +296,7 @@ page.download("samples/add_then_rmsnorm.txt", "samples/torch_softmax.csv")
 #
 # ## Exercises
 #
-# Each of these is a real profile from an earlier chapter. Say what limits the kernel, and what you would try.
+# **1. Four patients.** Each column is a real profile from an earlier chapter. Say what limits the kernel, and what you would try.
 
 # %% tags=["remove-input"]
 cases = {
@@ -301,6 +323,16 @@ page.answer(
     "**B** has no busy unit, good coalescing and plenty of warps, so it is waiting. It is the scalar ReLU, and needs more bytes in flight.\n\n"
     "**C** is busy computing with few of its lanes: it is the divergent kernel, so group its work by path.\n\n"
     "**D** has many sectors a store but uses every byte, and DRAM is near what a copy achieves. Its L2 is as busy as A's, but only with passing on DRAM's full rate. It is the `float4` ReLU, and it is finished."
+)
+
+# %% [markdown]
+# **2. A smaller conflict.** Someone pads the tile to `tile[32][34]`. How many wavefronts will Nsight show for each shared load? Use the sum that convicted the first tile to say whether it is worth mending.
+
+# %% tags=["remove-input"]
+page.answer(
+    "Row y starts in bank 2y mod 32, so rows y and y + 16 meet, and a column takes two wavefronts. That is "
+    f"{2 * column_reads / 132 / 1.98e9 * 1e6:.0f} µs of each SM's time, while DRAM needs at least {seconds * 1e6:.0f} µs, and the two overlap. "
+    "Nsight will say that half of the wavefronts are conflicts, and mending them should gain next to nothing."
 )
 
 # %% [markdown]

@@ -61,9 +61,8 @@ if importlib.util.find_spec("kernelbook") is None:
 
 # %% tags=["hide-input"]
 from kernelbook import chapter, hardware, page
-from kernelbook.figures import style
-from kernelbook.figures.roofline import draw_roofs
 from kernelbook.figures.tables import Table, duration, size
+from kernelbook.kernels.machine import triage_drawings
 from kernelbook.model.occupancy import occupancy
 from kernelbook.model.roofline import Roofs
 from kernelbook.reader.triage import from_counters, from_numbers
@@ -71,7 +70,9 @@ from kernelbook.reader.triage import from_counters, from_numbers
 # %% [markdown]
 # ## Four questions, in order
 #
-# **1. What is the bound?** A kernel that does $F$ floating-point operations and moves $Q$ bytes to and from the GPU's main memory, DRAM,
+# Each of the first three was a chapter. Here they are in brief, so that the lab can be taken on its own.
+#
+# **1. [What is the bound?](04_roofline.ipynb)** A kernel that does $F$ floating-point operations and moves $Q$ bytes to and from the GPU's main memory, DRAM,
 # has an *arithmetic intensity* $I = F/Q$. On a GPU with peak arithmetic $P$ and bandwidth $B$, it can reach at most
 #
 # $$\min(P,\; B \cdot I) \quad \text{FLOP/s}.$$
@@ -79,31 +80,30 @@ from kernelbook.reader.triage import from_counters, from_numbers
 # This is the *roofline*. Its two parts meet at the *ridge*, $I = P/B$. To the left, memory sets the pace and arithmetic is free;
 # to the right, the reverse. A kernel that is far below both is waiting for something else.
 #
-# **2. What limits occupancy?** A load from DRAM takes hundreds of cycles, and a streaming multiprocessor (SM) hides that by running other
+# **2. [What limits occupancy?](06_occupancy.ipynb)** A load from DRAM takes hundreds of cycles, and a streaming multiprocessor (SM) hides that by running other
 # *warps*, groups of 32 threads, in the meantime. It takes on as many blocks as its four resources allow: warp slots, block slots, registers and
 # shared memory. *Occupancy* is the share of warp slots that end up filled. The figure itself suggests no action, but the name of the resource
 # that ran out first, the *limiter*, does.
 #
-# **3. Are the accesses coalesced?** Memory is fetched in *sectors* of 32 bytes. If a warp's threads read neighbouring floats, they use every byte
+# **3. [Are the accesses coalesced?](05_coalescing.ipynb)** Memory is fetched in *sectors* of 32 bytes. If a warp's threads read neighbouring floats, they use every byte
 # of four sectors. If they read floats $s$ apart, they touch up to 32 sectors and the efficiency is $1/\min(s, 8)$.
 #
 # **4. Which one change pays most?** Fix waste before anything else, because poor coalescing multiplies the bytes that the first answer was based on. After that, only a
 # change to the binding resource can help.
 #
-# The GPUs that you are likely to meet differ a great deal in $P$ and $B$:
+# The GPUs that you are likely to meet differ a great deal in $P$ and $B$. Each has two peaks, and so two ridges: one for ordinary 32-bit arithmetic (fp32), and one for its *tensor cores*, which multiply small matrices of 16-bit floats (fp16). Notice how much less the tensor cores' ridge varies than their peak.
 
 # %% tags=["remove-input"]
-page.show(
-    Table(
-        ["GPU", "TB/s", "fp32 TFLOP/s", "Ridge", "fp16 tensor TFLOP/s", "Ridge", "Source"],
-        [
-            [gpu.name, gpu.bandwidth / 1e12, gpu.fp32 / 1e12, f"{gpu.fp32 / gpu.bandwidth:.0f}",
-             gpu.fp16_tensor / 1e12, f"{gpu.fp16_tensor / gpu.bandwidth:.0f}", gpu.source]
-            for gpu in hardware.GPUS.values()
-        ],
-        ["The makers' published peaks, without sparsity. None of these is a measurement."],
-    )
-)
+gpus = hardware.GPUS.values()
+rows = [
+    [gpu.name, gpu.bandwidth / 1e12, gpu.fp32 / 1e12, f"{gpu.fp32 / gpu.bandwidth:.0f}", gpu.fp16_tensor / 1e12, f"{gpu.fp16_tensor / gpu.bandwidth:.0f}"]
+    for gpu in gpus
+]
+notes = [
+    "Ridges are in FLOP/byte. These are the makers' published peaks for dense matrices, and not measurements.",
+    "Sources: " + "; ".join(f"{gpu.name}, {gpu.source}" for gpu in gpus) + ".",
+]
+page.show(Table(["GPU", "TB/s", "fp32 TFLOP/s", "Ridge", "fp16 TFLOP/s", "Ridge"], rows, notes))
 
 # %% [markdown]
 # For a GPU that is not in the table, `kernelbook triage --gpu here` asks the driver for its limits and measures its two roofs.
@@ -126,21 +126,26 @@ page.show(
 page.download("lab/lab.py", "lab/test_lab.py", "lab/solution.py")
 
 # %% [markdown]
-# The cells below use the book's own model, which asks the same questions, so you can read on before you finish. (The lab takes each GPU's tensor-core roof. The book's model takes the fp32 roof unless it is told otherwise.) Try each question yourself before you look at its cell.
+# The lab takes each GPU's tensor-core roof, and rounds the A100's bandwidth to 2 TB/s, so its ridge is 156 where the table has 153. Each function is a model of something that the book measures: [the roofline](04_roofline.ipynb), [occupancy](06_occupancy.ipynb), [coalescing](05_coalescing.ipynb), [tiles](12_sgemm.ipynb) and [fusion](13_fusion.ipynb). With a GPU, hold your answers against those chapters.
+#
+# The cells below use the book's own model, which asks the same questions, so you can read on before you finish. It takes the fp32 roof unless it is told otherwise. Try each question yourself before you look at its cell.
 #
 # ## 1. Triage a slow kernel
 #
-# A kernel adds a bias to one field of 50 million structures, each of eight floats, on an A100. It runs 256 threads a block with 72 registers each, and uses no shared memory.
+# A kernel adds a constant to one field of 50 million structs, each of eight floats, on an A100. It runs 256 threads a block with 72 registers each, and uses no shared memory.
 # A colleague proposes cutting the registers to raise occupancy. Is that the right first move?
 #
 # Each element takes one operation and eight useful bytes, so $I = 1/8$, far to the left of the ridge. An SM's 65,536 registers are in four quarters, one for each of its warp schedulers.
 # A warp takes $72 \times 32 = 2304$ registers from one quarter, so each holds
-# $\lfloor 16384 / 2304 \rfloor = 7$ warps, and the SM holds three blocks of eight. The stride is eight floats.
+# $\lfloor 16384 / 2304 \rfloor = 7$ warps, and the SM's 28 warps make three blocks of eight. Neighbouring lanes are a struct apart, so the stride is eight floats, and each gets a sector to itself.
 
 # %%
 # NBVAL_CHECK_OUTPUT
 a100 = hardware.GPUS["A100"]
-from_numbers(a100, flops=50e6, bytes=8 * 50e6, threads=256, registers=72, stride=8)
+from_numbers(
+    a100, flops=50e6, bytes=8 * 50e6,
+    threads=256, registers=72, stride=8,
+)  # fmt: skip
 
 # %% [markdown]
 # The colleague is right about the limiter and wrong about the priority. More warps could at best bring the kernel up to the memory roof, where it would still fetch eight bytes for each one that it wants.
@@ -148,8 +153,9 @@ from_numbers(a100, flops=50e6, bytes=8 * 50e6, threads=256, registers=72, stride
 #
 # ## 2. "More FLOPs will not help"
 #
-# A language model generates text one token at a time, and for each token it multiplies a vector by every weight matrix. Each 2-byte weight is read once and used for one multiply and one add, so $I = 1$.
-# With $b$ sequences in a batch, each weight serves all of them, and $I \approx b$. Someone proposes a GPU with twice the arithmetic. What would it buy, for a model of seven billion weights?
+# A language model generates text one *token* at a time, a token being a word or part of one. This is called *decoding*, and for each token the model multiplies a vector by every one of its matrices, whose elements are its *weights*. Someone proposes a GPU with twice the arithmetic. What would it buy, for a model of seven billion weights?
+#
+# Each 2-byte weight is read once and used for one multiply and one add, so $I = 1$. A token needs 14 GB from DRAM, which takes an A100 about 7 ms, and 14 GFLOP, which takes its tensor cores 0.045 ms. If we decode a *batch* of $b$ texts together, each weight is still read once and serves all of them, and $I \approx b$.
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -163,68 +169,62 @@ options = {
 }
 for name, (machine, batch, bytes_a_weight) in options.items():
     seconds = machine.floor(2 * weights * batch, bytes_a_weight * weights)
-    print(f"{name:21} at most {batch / seconds:5.0f} tokens a second")
+    print(f"{name:21}{batch / seconds:5.0f} tokens/s at best")
 
 # %% tags=["remove-input"]
-with style.canvas(4.3, "Decoding on an A100's roofline: a model") as drawing:
-    axes = drawing.axes
-    draw_roofs(axes, roofs, (0.5, 3000), "A100", color=style.INK)
-    draw_roofs(axes, options["twice the arithmetic"][0], (0.5, 3000), "twice the arithmetic", color=style.ORANGE, linestyle="--")
-    for label, intensity in (("as it is", 1), ("4-bit weights", 4), ("a batch of 32", 32), ("a large\nproduct", 500)):
-        point = (intensity, roofs.attainable(intensity) / 1e12)
-        axes.plot(*point, "o", color=style.BLUE)
-        axes.annotate(label, point, (8, -6), textcoords="offset points", va="top")
-    axes.set(xscale="log", yscale="log", xlabel="FLOP per byte of DRAM traffic", ylabel="TFLOP/s")
-    style.plain_log_ticks(axes.xaxis)
-    style.plain_log_ticks(axes.yaxis)
-    axes.grid()
-    drawing.legend(1)
-    drawing.alt = (
-        "Two rooflines that share their sloping part. Decoding lies at the foot of the slope, where doubling the flat part "
-        "changes nothing; narrower weights and batching move it up the slope."
-    )
-page.show(drawing.picture)
+page.show(triage_drawings.decoding(a100.name, roofs))
 
 # %% [markdown]
-# It would buy nothing. Raising the flat part of the roof does not move a point on the slope. Everything that does help moves the point to the right: fewer bytes a weight, or more uses of each.
-# (The model leaves out the cache of past keys and values, which each sequence reads for itself and which batching therefore does not share.)
+# It would buy nothing. Raising the flat part of the roof does not move a point on the slope. Everything that does help moves the point to the right: fewer bytes a weight, which is [quantizing](16_quantized_sparse.ipynb); more uses of each, which is batching; or fewer trips to DRAM for the values in between, which is fusing.
 #
-# This is also why `nvidia-smi` is no guide. Its "utilization" is the share of time in which any kernel was running. It would read 100% here, while the arithmetic units worked at under 1% of their peak.
+# That is why servers go to such lengths to keep a batch full, admitting a new text as soon as another ends (*continuous batching*). Batching has a limit that our model leaves out. Each text also reads a record of its own earlier tokens, the [KV cache](18_attention.ipynb), which a batch does not share.
+#
+# The figure also shows why the monitoring command `nvidia-smi` is no guide. Its "utilization" is the share of time in which any kernel was running. It would read 100% here, while the arithmetic units worked at under 1% of their peak.
 #
 # ## 3. Justify the tile size
 #
-# A matrix product of side $n$ is computed in square tiles of side $T$. Each of the $(n/T)^2$ blocks reads $T$ rows of one matrix and $T$ columns of the other, so in fp32 the traffic is
+# In a product $C = AB$ of matrices of side $n$, each element of $C$ needs a row of $A$ and a column of $B$. Computed alone, it costs $2n$ loads. But its neighbours need the same row or the same column. So give each block a square *tile* of $C$, of side $T$: it reads $T$ rows and $T$ columns once, and uses each value $T$ times. How large should $T$ be?
+
+# %% tags=["remove-input"]
+page.show(triage_drawings.tiles())
+
+# %% [markdown]
+# In the drawing, $n = 6$ and $T = 2$. Four outputs take 24 loads, where separately they would take 48. In general there are $(n/T)^2$ blocks, each of which reads $2Tn$ elements, and $C$ is written once. In fp32 the traffic is
 #
 # $$Q = 4 \left( \frac{2n^3}{T} + n^2 \right) \text{ bytes}.$$
 #
-# Doubling $T$ nearly halves it. Why not keep doubling? Because the tile's $T^2$ sums must live in registers. Take 256 threads a block, about 40 registers a thread for everything else,
-# and shared memory for a $T \times 16$ slice of each input.
+# Doubling $T$ nearly halves it. Why not keep doubling? Because the tile's $T^2$ running sums must live in registers, and a thread may have at most 255. Take 256 threads a block, so $T^2/256$ sums each, and about 40 registers a thread for everything else.
+# The rows and columns pass through shared memory in slices of $T \times 16$.
 
 # %%
 n, h100 = 4096, hardware.GPUS["H100"]
 rows = []
 for tile in (16, 32, 64, 128, 256):
     traffic = 4 * (2 * n**3 / tile + n**2)
-    registers, shared_bytes = tile**2 // 256 + 40, 2 * tile * 16 * 4
-    outcome = ["", "over the limit of 255 registers"]
+    registers = tile**2 // 256 + 40
+    filled = ""
     if registers <= 255:
-        fit = occupancy(h100, 256, registers, shared_bytes)
-        outcome = [f"{fit.fraction:.0%}", " and ".join(fit.limiters)]
-    rows.append([tile, size(traffic), 2 * n**3 / traffic, registers, *outcome])
+        fit = occupancy(h100, 256, registers, 2 * tile * 16 * 4)
+        filled = f"{fit.fraction:.0%}"
+    intensity = 2 * n**3 / traffic
+    rows.append([tile, size(traffic), intensity, registers, filled])
 
 # %% tags=["remove-input"]
-page.show(Table(["Tile", "Traffic", "FLOP/byte", "Registers", "Occupancy", "Limiter"], rows, ["Modelled for an H100 at 4096³."]))
+note = "Modelled for an H100 with n = 4096. Intensity is in FLOP/byte. Registers are the limiter throughout, and the last tile needs too many."
+page.show(Table(["Tile", "Traffic", "Intensity", "Registers", "Occupancy"], rows, [note]))
 
 # %% [markdown]
 # A tile of 128 is the first to pass the H100's fp32 ridge without help from a cache, and the last that fits. It leaves the occupancy at a quarter, and that is a good trade: a thread with 64 independent sums
-# has plenty to do while it waits. The SGEMM chapter measures the same trade.
+# has plenty to do while it waits. [The SGEMM chapter](12_sgemm.ipynb) measures the same trade.
 #
 # ## 4. CUDA, Triton or the compiler?
 #
-# A model applies four elementwise operations in a row to a tensor of 128 million bf16 values, and this takes 6% of its run time. Each operation is a kernel that reads and writes the whole tensor.
-# Fused into one, they read and write it once. Should you write CUDA, write Triton, or call `torch.compile`?
+# A neural network applies four *elementwise* operations in a row, such as an addition and a ReLU, to a tensor of 128 million 16-bit values, and this takes 6% of its run time. Each operation is a kernel that reads and writes the whole tensor.
+# *Fused* into one kernel, they keep the values in between in registers, and read and write it once.
 #
-# Price the prize first. If a share $f$ of the time speeds up by $s$, you save $f - f/s$ of the whole.
+# There are three ways to get that kernel. You can write it in CUDA. You can write it in [Triton](13_fusion.ipynb), a language within Python in which you say what a block does and the compiler arranges the threads. Or you can call `torch.compile`, which writes Triton for you. Which is worth your time?
+#
+# Price the prize first. If a share $f$ of the time speeds up by a factor $g$, you save $f - f/g$ of the whole. A perfect kernel has $g = 4$, and saves $6 - 1.5 = 4.5$ per cent. Now suppose that yours reaches only part of the old kernels' bandwidth:
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -233,26 +233,39 @@ one_pass = 2 * 2 * elements / h100.bandwidth * 1e6
 print(f"at best, {duration(operations * one_pass)} becomes {duration(one_pass)}")
 for of_roof in (0.7, 0.9, 1.0):
     saved = share - share / (operations * of_roof)
-    print(f"fused, at {of_roof:.0%} of the old bandwidth: saves {saved:.1%} of the run")
+    print(f"at {of_roof:4.0%} of the bandwidth: saves {saved:.1%}")
 
 # %% [markdown]
 # Nearly all of the gain comes from fusing at all, and very little from fusing perfectly. So take the cheapest tool that fuses.
 #
 # | Tool | Costs, roughly | Choose it when |
 # |:--|:--|:--|
-# | `torch.compile` | one line, and compile time at start-up | the chain is elementwise operations and simple reductions |
+# | The compiler | one line, and compile time at start-up | the chain is elementwise operations and simple sums |
 # | Triton | a page of code, and tests | you need a different algorithm or tiling from the one that the compiler finds |
 # | CUDA C++ | several pages, a build step, and retuning for each GPU | you need control of warps, shared memory or particular instructions, and the kernel is a large share of the run |
 #
 # ## 5. Explain FlashAttention
 #
-# Attention compares each of $N$ queries with each of $N$ keys, turns every row of scores into weights with a softmax, and uses the weights to average $N$ values. Queries, keys and values are vectors of length $d$.
-# As three kernels, it writes the $N \times N$ scores, reads them, writes the weights and reads those: $4N^2$ elements of traffic, beside $4Nd$ for the inputs and the output.
+# [Attention](18_attention.ipynb) is how a language model lets each of $S$ tokens look at the others. Every token has three vectors of length $d$: a *query*, a *key* and a *value*. There are three steps.
 #
-# FlashAttention is the two ideas above, together. It *tiles*: a block takes $T$ queries and streams the keys and values past them. And it *fuses*: each tile of scores is used on the chip and thrown away, which is possible
-# because a running maximum and a running sum let the softmax be corrected as it goes. Each of the $N/T$ blocks reads all the keys and values, so
+# 1. Multiply every query by every key, which gives $S \times S$ *scores*.
+# 2. Turn each row of scores into weights that add up to 1, with a softmax.
+# 3. Use each row of weights to average the values.
 #
-# $$Q_\text{separate} = 4N^2 + 4Nd, \qquad Q_\text{fused} = \frac{2N^2 d}{T} + 2Nd \quad \text{elements}.$$
+# With $S = 4096$ and $d = 64$ in fp16, each input is half a megabyte and the scores are 34 MB. As three kernels, attention writes the scores, reads them, writes the weights and reads those.
+
+# %% tags=["remove-input"]
+page.show(triage_drawings.attention())
+
+# %% [markdown]
+# Counting the three inputs and the output, the elements that it moves are
+#
+# $$\text{separate} = 4S^2 + 4Sd.$$
+#
+# FlashAttention is the last two ideas together. It *tiles*: a block takes $T$ queries, and streams the keys and values past them. And it *fuses*: each tile of scores is used on the chip and thrown away. (A softmax seems to need its whole row first. The trick, which the chapter on attention works through, is to keep a running maximum and a running sum, and correct the average as they change.)
+# Each of the $S/T$ blocks reads all the keys and values, and the queries and the output move once:
+#
+# $$\text{fused} = \frac{S}{T} \cdot 2Sd + 2Sd.$$
 
 # %%
 d, tile = 64, 128
@@ -260,27 +273,30 @@ rows = []
 for length in (1024, 4096, 65536):
     separate = 2 * (4 * length**2 + 4 * length * d)
     fused = 2 * (2 * length**2 * d / tile + 2 * length * d)
-    cached = 2 * 4 * length * d  # if the keys and values stay in the L2 cache
+    cached = 2 * 4 * length * d  # if keys and values stay in L2
     rows.append((length, separate, fused, cached))
 
 # %% tags=["remove-input"]
-rows = [[n, size(a), size(b), f"{a / b:.1f}×", size(c), f"{a / c:.0f}×"] for n, a, b, c in rows]
-page.show(Table(["N", "Separate", "Fused", "Saving", "Fused, cached", "Saving"], rows, ["Modelled for one head in fp16."]))
+rows = [[f"{length:,}", size(separate), *(f"{size(moved)} ({separate / moved:,.0f}×)" for moved in fused)] for length, separate, *fused in rows]
+page.show(Table(["Tokens", "Separate", "Fused", "Fused, cached"], rows, ["Modelled bytes in fp16, with the saving in brackets."]))
 
 # %% [markdown]
-# With no cache the saving tends to $2T/d$, a constant. In practice it is far larger, because the bytes that the fused kernel reads again are the same few megabytes of keys and values, which fit in the L2 cache. The scores grow as $N^2$, and with long sequences or many heads they do not.
-# The arithmetic is no less than before. That is the sentence for a new colleague: *it does the same sums, and never writes the $N \times N$ matrix down.*
+# With no cache the saving tends to $2T/d$, a constant. In practice it is far larger, because the bytes that the fused kernel reads again are the same few megabytes of keys and values, which fit in the L2 cache. The scores grow as $S^2$, and soon do not.
+# The arithmetic is no less than before. That is the sentence for a new colleague: *it does the same sums, and never writes the square matrix down.*
 #
 # ## The same questions, put to a profiler
 #
 # Arithmetic gives a kernel's roof. It cannot say why a kernel is far below it, and there are more places to get stuck than DRAM: the L2 cache, the L1 cache and shared memory, or plain waiting.
 # Nsight Compute reports how busy each unit was, and `kernelbook triage` applies the four questions to those counters. It never sees the source or uses the kernel's name.
 #
-# Here it is on some versions, or *rungs*, of the matrix product that a later chapter builds, beside what the following rung in fact changed. In the table, *reuse* means giving each thread more outputs, and *unconflict* means removing bank conflicts.
+# Here it is on the first and slowest version, or *rung*, of the matrix product that [a later chapter](12_sgemm.ipynb) builds.
 
 # %%
 run = chapter.recording("sgemm.ladder")
 from_counters(run["2048", "naive"].counters, run.record["gpu"]["sms"])
+
+# %% [markdown]
+# We can test that advice, because that chapter goes on to speed the kernel up one change at a time. The table sets the advice for several rungs beside what the following rung in fact changed. *Reuse* means using each loaded value for more outputs, and *unconflict* means removing bank conflicts. A bound of *latency* means that no unit is busy.
 
 # %% tags=["remove-input"]
 then = {
@@ -288,17 +304,17 @@ then = {
     "coalesced": "tiled into shared memory",
     "shared_tiles": "gave each thread 8 outputs",
     "thread_column": "gave each thread 64 outputs",
-    "autotuned": "rearranged the lanes",
-    "double_buffer": "removed the staging instructions",
+    "autotuned": "spread the lanes over the banks",
+    "double_buffer": "loaded with fewer instructions",
 }
 rows = []
 for rung, next_step in then.items():
     found = from_counters(run["2048", rung].counters, run.record["gpu"]["sms"])
-    rows.append([run["2048", rung].title, found.bound.answer, found.limiter.answer, found.coalescing.answer, found.change, next_step])
-page.show(Table(["Rung", "Bound", "Limiter", "Coalescing", "Advice", "The next rung"], rows, [f"2048³. {run.provenance}."]))
+    rows.append([run["2048", rung].title, found.bound.answer, found.change, next_step])
+page.show(Table(["Rung", "Bound", "Advice", "The next rung"], rows, [f"Matrices of side 2,048. {run.provenance}."]))
 
 # %% [markdown]
-# By intensity alone, all of these kernels are compute-bound, and the model would have told you to look for cheaper arithmetic in a kernel that was barely doing any. Use the model to learn how far there is to go, and the counters to learn
+# The first four rungs are held back by L1 and shared memory, and only the last by its instructions. Yet by intensity alone, all of these kernels are compute-bound, and the model would have told you to look for cheaper arithmetic in a kernel that was barely doing any. Use the model to learn how far there is to go, and the counters to learn
 # what is in the way. The advice is a rule of thumb, and the proof of a diagnosis is still that the change it suggests makes the kernel faster.
 #
 # To triage a kernel of your own, give the command a report, ncu's CSV or text output, or numbers. Where a counter is missing, it says what to collect.
@@ -306,7 +322,8 @@ page.show(Table(["Rung", "Bound", "Limiter", "Coalescing", "Advice", "The next r
 # ```sh
 # ncu --set full --export mine ./program
 # kernelbook triage mine.ncu-rep --launch my_kernel
-# kernelbook triage --gpu A100 --flops 5e7 --bytes 4e8 --threads 256 --registers 72 --stride 8
+# kernelbook triage --gpu A100 --flops 5e7 --bytes 4e8 \
+#     --threads 256 --registers 72 --stride 8
 # ```
 #
 # ## Summary
@@ -317,7 +334,7 @@ page.show(Table(["Rung", "Bound", "Limiter", "Coalescing", "Advice", "The next r
 #
 # ## Exercises
 #
-# **1.** A kernel on an H100 has 128 threads a block and 65 registers a thread. What is its occupancy, and what would saving one register do?
+# **1. One register.** A kernel on an H100 has 128 threads a block and 65 registers a thread. What is its occupancy, and what would saving one register do?
 
 # %% tags=["remove-input"]
 before, after = (occupancy(h100, 128, registers) for registers in (65, 64))
@@ -327,7 +344,7 @@ page.answer(
 )
 
 # %% [markdown]
-# **2.** At what batch size does decoding with fp16 weights stop being memory-bound on an H100? And with 4-bit weights that are widened to fp16 on the chip?
+# **2. A large enough batch.** At what batch size does decoding with fp16 weights stop being memory-bound on an H100? And with 4-bit weights that are widened to fp16 on the chip?
 
 # %% tags=["remove-input"]
 ridge = h100.fp16_tensor / h100.bandwidth

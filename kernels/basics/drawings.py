@@ -1,7 +1,7 @@
 """Drawings for the chapters on a first kernel and on warps."""
 
 from kernelbook.figures.drawing import arrow, box, frame, key, text
-from kernelbook.figures.style import BLUE, GREEN, GREY, ORANGE, PALE, SERIES, SKY, Picture, canvas
+from kernelbook.figures.style import BLUE, GREEN, GREY, ORANGE, PALE, RED, SERIES, SKY, Picture, canvas
 from kernelbook.results.run import Run
 
 
@@ -55,6 +55,37 @@ def memories() -> Picture:
     return drawing.picture
 
 
+def late_error() -> Picture:
+    with canvas(2.5, "The host runs ahead of the GPU") as drawing:
+        axes = drawing.axes
+        for y, who in ((0, "host"), (3.4, "GPU")):
+            text(axes, 1.1, y + 0.9, who, GREY)
+        for x, width, fill, words in (
+            (2.6, 3.6, ORANGE, "launch"),
+            (6.2, 4.6, ORANGE, "next line"),
+            (10.8, 7.2, PALE, "out.cpu() waits"),
+        ):
+            box(axes, x, 0, width, 1.8, fill)
+            text(axes, x + width / 2, 0.95, words)
+        for x, y, width, fill, words in (
+            (6.2, 3.4, 8.8, BLUE, "kernel"),
+            (15, 3.4, 3, RED, "fault"),
+            (18, 0, 3.2, RED, "error"),
+        ):
+            box(axes, x, y, width, 1.8, fill)
+            text(axes, x + width / 2, y + 0.95, words, "white")
+        arrow(axes, (5.2, 1.9), (6.4, 3.3))
+        arrow(axes, (17.6, 3.3), (18.8, 1.9))
+        arrow(axes, (2.6, 6.2), (19, 6.2))
+        text(axes, 20.2, 6.2, "time", GREY, 10)
+        frame(axes, 21.5, 6.8)
+        drawing.alt = (
+            "Two timelines. The host launches a kernel, runs its next line, and then waits for the result. The GPU "
+            "runs the kernel meanwhile and meets a fault, which reaches the host as an error in the line that waited."
+        )
+    return drawing.picture
+
+
 def seats(run: Run) -> Picture:
     lanes, slots = run.data["lanes"], run.data["warp_slots"]
     warps = list(dict.fromkeys(slot for row in slots for slot in row))
@@ -62,15 +93,9 @@ def seats(run: Run) -> Picture:
         axes = drawing.axes
         for y, row in enumerate(lanes):
             for x, lane in enumerate(row):
-                box(axes, x, y, 1, 1, SERIES[warps.index(slots[y][x])])
-                text(
-                    axes,
-                    x + 0.5,
-                    y + 0.55,
-                    str(lane),
-                    "white" if warps.index(slots[y][x]) < 2 else "black",
-                    9.5,
-                )
+                warp = warps.index(slots[y][x])
+                box(axes, x, y, 1, 1, SERIES[warp])
+                text(axes, x + 0.5, y + 0.55, str(lane), "white" if warp < 2 else "black", 9.5)
         key(axes, {SERIES[number]: f"warp {number}" for number in range(len(warps))})
         frame(axes, len(lanes[0]) + 0.3, len(lanes) + 0.3)
         drawing.legend(4)
@@ -107,7 +132,7 @@ def waves(run: Run, sms: int = 12) -> Picture:
 
 
 def divergence() -> Picture:
-    with canvas(3.0, "Two warps of eight lanes meet a branch") as drawing:
+    with canvas(3.0, "Two warps, drawn with eight lanes, meet a branch") as drawing:
         axes = drawing.axes
         for left, name, mixed in ((0, "Paths by lane", True), (15, "Paths by warp", False)):
             text(axes, left + 6.5, 0.2, name)

@@ -6,7 +6,7 @@ template <bool SHARED>
 __global__ void reread(const int4* x, int* out, int rows, int reads) {
   extern __shared__ int4 copy[];
   const int t = threadIdx.x;
-  if (SHARED)  // a thread reads back only what it wrote, so there is no barrier
+  if (SHARED)  // a thread reads back only what it wrote, so none need wait for another
     for (int row = 0; row < rows; ++row) copy[row * 256 + t] = x[row * 256 + t];
   const int4* table = SHARED ? copy : x;
 

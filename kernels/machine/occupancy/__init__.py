@@ -48,7 +48,7 @@ COLUMN_SORT = Operation(
                 (1, "no limit"),
             )
         ),
-        Rung("crowded_out", "rungs:crowded_out", "no limit, half the shared memory", "column_sort.cu"),
+        Rung("crowded_out", "rungs:crowded_out", "no limit, one block an SM", "column_sort.cu"),
         Rung("two_lanes", "rungs:two_lanes", "two lanes a column", "solutions/two_lanes.cu"),
     ],
 )

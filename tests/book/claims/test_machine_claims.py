@@ -1,4 +1,4 @@
-"""Each ordering or cause that is claimed about the hierarchy, timing and occupancy."""
+"""Each ordering or cause that is claimed about the hierarchy, timing and occupancy, and in the triage lab."""
 
 from statistics import median
 
@@ -7,6 +7,7 @@ from pytest import approx
 
 from kernelbook.chapter import recording
 from kernelbook.model.occupancy import occupancy
+from kernelbook.reader.triage import from_counters
 
 pytestmark = pytest.mark.topic("machine")
 KIB, MIB = 2**10, 2**20
@@ -48,6 +49,8 @@ def test_each_wrong_timer_errs_in_the_direction_stated():
     assert large["no_synchronize"] < 1024 * MIB / bandwidth * 1e6 < large["book"]
     assert min(small["host_clock"], small["idle_events"]) > 5 * small["book"]
     assert 1.3 * middle["warm_loop"] < middle["book"] < middle["evict_by_writing"] / 1.2
+    assert small["idle_events"] == approx(small["host_clock"], rel=0.15)
+    assert middle["warm_loop"] < 32 * MIB / bandwidth * 1e6
     assert small["warm_loop"] < small["warm"]
     assert large["warm_loop"] == approx(large["evict_by_writing"], rel=0.05)
 
@@ -110,3 +113,12 @@ def test_occupancy_bought_with_spills_loses():
     assert six.p50 == approx(free.p50, rel=0.03)
     assert six.counters["local_stores"] == free.counters["local_stores"] == 0 < eight.counters["local_stores"]
     assert six.counters["occupancy_percent"] > 1.3 * free.counters["occupancy_percent"]
+
+
+def test_of_the_rungs_in_the_triage_lab_only_the_last_is_bound_by_its_instructions():
+    run = recording("sgemm.ladder")
+    rungs = ("naive", "coalesced", "shared_tiles", "thread_column", "autotuned", "double_buffer")
+    found = [from_counters(run["2048", rung].counters, run.record["gpu"]["sms"]) for rung in rungs]
+    assert [diagnosis.bound.answer == "compute" for diagnosis in found] == [False] * 5 + [True]
+    assert [diagnosis.change for diagnosis in found[:5]] == ["coalesce", *["reuse"] * 3, "unconflict"]
+    assert all(run["2048", rung].intensity > run.roofs.ridge for rung in rungs)
