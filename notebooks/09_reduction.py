@@ -75,9 +75,13 @@ live = chapter.begin(mode)
 # ## Work, depth and bytes
 #
 # A *reduction* combines an array into one value with an operator such as $+$ or $\max$. A loop does it in $n - 1$ steps, each of which waits for the one before. If the operator is associative we may move the brackets: add the elements in pairs, then those sums in pairs, and so on up a tree.
+#
+# $$((a + b) + c) + d = (a + b) + (c + d).$$
+#
+# Both sides make three additions, but on the right the first two can be made at the same time.
 # The *work*, which is the number of additions, is still $n - 1$. The *depth*, which is the longest chain of additions that wait for one another, falls to $\log_2 n$.
 #
-# Neither is what limits a good sum. It does one addition for every four bytes, far to the left of the roofline's ridge, so the time to aim for is that of reading the array once. For an H100:
+# Neither is what limits a good sum. It does one addition for every four bytes, far to the left of [the roofline's](04_roofline.ipynb) ridge, so the time to aim for is that of reading the array once. For an H100:
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -118,9 +122,9 @@ def evidence(*rungs):
 page.source(REDUCE, "global_tree", start="__global__")
 
 # %% [markdown]
-# The first level reads $n$ floats and writes $n/2$, and each later one does half as much:
+# The first level reads $n$ floats and writes $n/2$, and each later one does half as much, so the bytes to and from DRAM are
 #
-# $$\text{bytes} = 4 \cdot \tfrac{3}{2} n \left(1 + \tfrac12 + \tfrac14 + \cdots\right) \approx 12n.$$
+# $$Q = 4 \cdot \tfrac{3}{2} n \left(1 + \tfrac12 + \tfrac14 + \cdots\right) \approx 12n.$$
 #
 # That is three times the least, and it comes with 24 launches, most of which have almost nothing to do.
 
@@ -131,7 +135,7 @@ page.say(f"On the {trees.gpu} it takes {duration(slowest)}, of which those bytes
 # %% [markdown]
 # ## Rungs 1 to 3: a tree in shared memory
 #
-# Inside a block there *is* a barrier. A block of 256 threads can copy 256 elements into shared memory, climb eight levels there, and write out one partial sum. Three launches then finish the job, and only the first is large.
+# Inside a block there *is* a barrier. A block of 256 threads can copy 256 elements into shared memory, climb eight levels there, and write out one partial sum. So one launch turns $2^{24}$ elements into 65,536 sums, a second turns those into 256, and a third finishes. Only the first is large. (An `extern __shared__` array gets its size from the launch.)
 
 # %% tags=["remove-input"]
 page.source(REDUCE, "naive", start="__global__")
@@ -153,20 +157,21 @@ if live:
 page.show(drawings.trees())
 
 # %% [markdown]
-# In rung 1 the threads at work are spread ever more thinly, so for five levels all eight warps must run for the sake of a few lanes each. Worse, every thread works out `t % (2 * s)` at every level, and a GPU has no instruction for a remainder: it takes about fifteen.
+# In rung 1 the threads at work are spread ever more thinly. A warp has 16 busy lanes at the first level, then 8, 4, 2 and 1, so for five levels all eight warps must run for the sake of a few lanes each. Worse, every thread works out `t % (2 * s)` at every level, and a GPU has no instruction for a remainder: it takes about fifteen.
 # **Rung 2** gives the additions to the first threads of the block, so that they fill whole warps and the remainder goes.
 
 # %% tags=["remove-input"]
 page.changes(REDUCE, "naive", "strided", start="extern")
 
 # %% [markdown]
-# But now neighbouring lanes are $2s$ floats apart in shared memory, which is a bank conflict. **Rung 3** folds the upper half of the array onto the lower, so that they are one float apart at every level.
+# But now neighbouring lanes are $2s$ floats apart in shared memory, which is [a bank conflict](05_coalescing.ipynb): when $s = 16$, they all want the same bank. **Rung 3** folds the upper half of the array onto the lower, so that they are one float apart at every level.
 
 # %% tags=["remove-input"]
 page.changes(REDUCE, "strided", "sequential", start="extern")
 
 # %% [markdown]
-# We can count the cost in shared memory before running anything. At each level, list the elements that each warp stores to. The store takes as many wavefronts as it has elements in its busiest bank.
+# We can count the cost in shared memory before running anything. A warp's store takes as many wavefronts as it has elements in its busiest bank. Take the first level, with its 128 additions.
+# In rung 1, eight warps each store to 16 different banks, which makes eight wavefronts. In rung 2, four warps each store to the 16 even banks twice over, which makes eight again. In rung 3, four warps use each bank once, which makes four. The code does the same for every level.
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -192,6 +197,13 @@ print(predicted)
 blocks = n // 256 + 256 + 1
 rows = [[TITLES[rung], count, counters(rung)["shared_store_wavefronts"] / blocks] for rung, count in predicted.items()]
 page.show(Table(["Rung", "Store wavefronts a block, predicted", "Nsight"], rows, [f"{trees.profiled.provenance}."]))
+
+# %% [markdown]
+# The wavefronts are as predicted, and they show that rung 2 only exchanges one waste for another: fewer warps store, but their conflicts cancel the saving exactly. All of its gain is from dropping the remainder. Rung 3 is the first to save wavefronts.
+#
+# There is a larger lesson in the count of instructions. In the next table a warp's instruction counts once for each of its 32 lanes, busy or not. An *issue slot* is a scheduler's chance, once a cycle, to start an instruction.
+
+# %% tags=["remove-input"]
 evidence("naive", "strided", "sequential")
 page.screenshot(
     "reduce.trees", CASE, "naive", "speed_of_light",
@@ -199,10 +211,8 @@ page.screenshot(
 )  # fmt: skip
 
 # %% [markdown]
-# The wavefronts are as predicted, and they show that rung 2 only exchanges one waste for another: fewer warps store, but their conflicts cancel the saving exactly. All of its gain is from dropping the remainder. Rung 3 is the first to save wavefronts.
-#
-# The second table has the larger lesson. (It counts a warp's instruction once for each lane, and an *issue slot* is a scheduler's chance, once a cycle, to start one.) We need one load and one addition for each element, and these kernels spend more than a hundred instructions. The schedulers are busy and DRAM is not, so much so that rung 1 is *slower* than rung 0, with a third of the bytes.
-# Idle warps are not free, either. The compiler turns so short an `if` into predicated instructions, which every warp issues at every level.
+# We need one load and one addition for each element, and these kernels spend more than a hundred instructions. The schedulers are busy and DRAM is not, as Nsight's summary of rung 1 shows too. That is how rung 1 comes to be *slower* than rung 0, with a third of the bytes.
+# Idle warps are not free, either. The compiler turns so short an `if` into [predicated](02_warps.ipynb) instructions, which every warp issues at every level.
 #
 # ## Rungs 4 to 6: fewer instructions
 #
@@ -219,7 +229,7 @@ page.changes(REDUCE, "first_add", "last_warp", start="extern")
 page.source(REDUCE, "last_warp.cuh", start="__device__")
 
 # %% [markdown]
-# Here we must leave the original, which marked the shared array as `volatile` and used no barrier at all. In 2007 the lanes of a warp always ran in step. Since Volta each lane has its own program counter, which is called *independent thread scheduling*, and a lane may read its neighbour's element before the neighbour has written it.
+# Here we must leave the original, which marked the shared array as `volatile` and used no barrier at all. In 2007 the lanes of a warp always ran in step. Since the Volta GPUs of 2017, each lane has its own program counter, which is called *independent thread scheduling*, and a lane may read its neighbour's element before the neighbour has written it.
 # `volatile` makes the compiler issue every load and store; it makes nobody wait. `__syncwarp()` is a barrier for one warp, and costs next to nothing when the lanes are together anyway. The old form usually still gives the right answer, which is why it survives in so much code.
 #
 # **Rung 6** makes the block's size a template parameter, so that the compiler can unroll what is left of the loop.
@@ -233,15 +243,24 @@ evidence("sequential", "first_add", "last_warp", "unrolled")
 #
 # ## Rungs 7 and 8: mostly a loop
 #
-# With $p$ threads, an algorithm of work $W$ and depth $D$ can run in about $W/p + D$ steps, which is Brent's theorem. A GPU holds a few hundred thousand threads at once, so for our array $W/p$ is the larger term, and there is nothing to gain from making all of the sum a tree.
+# With $p$ threads, an algorithm of work $W$ and depth $D$ can run in about $W/p + D$ steps, which is Brent's theorem. An H100 holds $132 \times 2{,}048$ threads at once, so for our array $W/p$ is 62, against a depth of 24. Whatever we do, the elements must go through the GPU in 62 batches, one after another. So one thread may as well take an element from each batch, and add them up as it goes, in a register, with no barrier and no shared memory.
+#
 # **Rung 7** launches just enough blocks to fill the GPU. Each thread runs the ordinary loop over its share, with the elements dealt out so that loads coalesce, and the tree runs once at the end. A second launch, of one block, adds the partial sums.
 
 # %% tags=["remove-input"]
 page.changes(REDUCE, "unrolled", "cascade", start="__shared__")
 
 # %% [markdown]
-# That completes Harris's ladder. Later GPUs added the *shuffle*, an instruction by which each lane reads a register of another lane in its warp. If every lane adds the value of the lane whose number differs from its own in bit 4, then in bit 3, and so on, all 32 hold the warp's sum after five steps.
-# **Rung 8** does that in each warp, passes the warps' sums through shared memory, and does it once more. Later chapters use this header for other types and operators.
+# That completes Harris's ladder. Later GPUs added the *shuffle*, an instruction by which each lane reads a register of another lane in its warp. It needs no shared memory, and it waits for the lanes that take part, so it needs no barrier either.
+# In the form that we use, a lane's partner is `lane ^ flip`, its own number with one bit flipped. The two swap values and both add, so each step doubles the number of lanes that a value accounts for.
+
+# %% tags=["remove-input"]
+page.show(drawings.shuffles())
+
+# %% [markdown]
+# Follow lane 0. It adds lane 4's 5 to get 8, then lane 2's 6 to get 14, then lane 1's 17. A real warp takes five steps, and then all 32 lanes hold its sum.
+#
+# **Rung 8** does that in each warp, passes the warps' sums through shared memory, and does it once more. A block of 256 threads has only eight such sums, so the other 24 lanes start from the *identity*, the value that changes nothing: 0 for a sum, or $-\infty$ for a maximum. Later chapters use this header for other types and operators.
 
 # %% tags=["remove-input"]
 page.source(REDUCE, "../block_reduce.cuh", start="// All 32 lanes")
@@ -253,11 +272,13 @@ page.screenshot(
 )  # fmt: skip
 
 # %% [markdown]
-# The bottleneck has moved to where it belongs. And with the tree run once a block, it no longer matters how it is built: rung 8 **ties** with rung 7. Shuffles earn their place when trees are many and loops are short, as in the rows of a softmax.
+# The screenshot is of rung 7, and its bars are the reverse of rung 1's. The bottleneck has moved to where it belongs. And with the tree run once a block, it no longer matters how it is built: rung 8 **ties** with rung 7. Shuffles earn their place when trees are many and loops are short, as when [each row of a matrix](13_fusion.ipynb) needs a sum of its own.
 #
 # ## Rungs 9 to 11: the last microseconds
 #
-# **Rung 9** reads as the chapter on coalescing taught: 16 bytes a load, with four loads on their way before the first is used. It gains little, since rung 7 already kept the memory nearly busy. We write it in two layers, for a reason that will appear below. `thread_sum` deals out numbered items, and `flat_sum` says where they are, peeling off the loose elements at each end of an array that is not aligned.
+# **Rung 9** reads as [the chapter on coalescing](05_coalescing.ipynb) taught: 16 bytes a load, with four loads on their way before the first is used. It gains little, since rung 7 already kept the memory nearly busy.
+#
+# We write it in two layers, so that other problems can reuse it. The inner one, `thread_sum`, knows nothing of addresses. It is given two functions: `load(i)` fetches item $i$, and `term(item)` says what that item adds to the sum. The outer one, `flat_sum`, makes each item a packet of four floats, and peels off the loose elements at each end of an array that is not aligned.
 
 # %% tags=["remove-input"]
 page.source(REDUCE, "thread_sum.cuh", start="template")
@@ -265,20 +286,28 @@ page.source(REDUCE, "flat.cuh", folded=True)
 page.source(REDUCE, "vector", folded=True)
 
 # %% [markdown]
-# What remains is the second launch, which adds a few hundred numbers and takes microseconds to do it. To be rid of it the blocks must communicate. A barrier for the whole grid is not the way: blocks that wait can keep the blocks that they wait for from ever starting. But it is safe for just *one* block to wait.
+# What remains is the second launch, which adds a few hundred numbers and takes microseconds to do it. To be rid of it, blocks must pass results to each other while they run. That raises three problems.
 #
-# In **rung 10** each block posts its sum to a *mailbox* in global memory, and exits. The last block collects the letters and adds them to its own share.
+# **Who may wait?** Suppose that every block waited for all the others, in a barrier for the whole grid. If there were more blocks than the GPU holds, those that had started would wait for ever for those that had no room to. But it is safe for just *one* block to wait, because the others finish and make room.
+#
+# **How does it see the news?** An ordinary load may be answered by the SM's own L1, which does not learn of other SMs' stores. An *atomic* reads a word, changes it and writes it back as one step, which no other thread can come between. It is carried out in L2, which all SMs share. `atomicExch` stores a new value, and returns the old one.
+#
+# **Is the news true yet?** If a block stores its sum and then a flag that says "ready", another SM may see the flag first. One cure is a *fence*, `__threadfence()`, between the two stores, which holds the thread back until the first can be seen everywhere. A cheaper one is to put the sum and the flag in one 64-bit word, where they cannot be parted.
+#
+# In **rung 10** each block posts such a word, a *letter*, to a *mailbox* of its own in global memory, and exits. The last block collects the letters and adds them to its own share.
 
 # %% tags=["remove-input"]
-page.source(REDUCE, "finish.cuh", start="// A letter")
+page.source(REDUCE, "finish.cuh", start="T collect(")
+page.source(REDUCE, "finish.cuh", start="// A letter", stop="T collect(", folded=True)
 page.source(REDUCE, "one_launch", start="__global__")
 
 # %% [markdown]
-# `atomicExch` swaps a value with one in memory, as a single step that every SM agrees on. Two details matter. If the sum and the flag that announces it were separate words, another SM might see the flag first, and we would need a *fence*, `__threadfence()`, between the two stores. In one word they cannot be parted.
-# And collecting a letter empties the mailbox, so the next launch on that stream finds them all ready. Nothing has to be cleared between calls.
+# Collecting a letter leaves a zero in its place, so the next launch on that stream finds every mailbox empty. Nothing has to be cleared between calls.
 #
-# The last block still has to fetch the letters and run a tree after everyone else has finished. The quickest finish is for each block to add its sum straight into the answer with `atomicAdd`, which is likewise a single step, and not wait for a reply. The catch is that the answer must start at zero, and clearing it beforehand brings the second launch back.
-# **Rung 11** gives each block an extra warp, which sees to that while the others read. Here the zero and the news of it *are* separate words, and so there is a fence on each side. Every block waits for block 0, which is safe only because GPUs start blocks in order. CUDA does not promise that, though CUB's scan relies on it too.
+# The last block still has to fetch the letters and run a tree after everyone else has finished. The quickest finish is for each block to add its sum straight into the answer with `atomicAdd`, and not wait for a reply. The catch is that the answer must start at zero, and clearing it beforehand brings the second launch back.
+#
+# In **rung 11** the letters go the other way. Block 0 clears the answer, and then writes to every block to say so. Each block has an extra warp that waits for this letter while the others read, so the wait costs nothing on a long array. Here the zero and the news of it *are* separate words, and so there is a fence on each side.
+# Every block now waits for block 0, which is safe only because GPUs start blocks in order. CUDA does not promise that. [The next chapter](10_scan.ipynb) shows a way to wait that needs no such trust.
 
 # %% tags=["remove-input"]
 page.source(REDUCE, "atomic", start="// Block 0")
@@ -287,13 +316,20 @@ page.source(REDUCE, "atomic", start="// Block 0")
 # ## The whole ladder
 
 # %% tags=["remove-input"]
+if ladder.gpu != trees.gpu:
+    page.say(f"The tables so far were from the {trees.gpu}. From here on the GPU is the {ladder.gpu}, so the times differ.")
 page.show(figures.ladder(ladder, CASE, "Summing 2²⁴ floats"))
+
+# %% [markdown]
+# Which of the four things that we can count by hand explains that order? Read down each column of the table, and compare it with the times.
+
+# %% tags=["remove-input"]
 rows = []
 for rung in REDUCE.rungs:
     cost, result = costs.of(rung.name, n, ladder.record["gpu"]["sms"]), ladder[CASE, rung.name]
-    rows.append([rung.title, cost.work / n, cost.depth, cost.launches, f"{cost.bytes / (4 * n):.3f}", duration(result.p50), result.byte_rate / 1e9])
+    rows.append([rung.title, cost.work / n, cost.depth, cost.launches, f"{cost.bytes / (4 * n):.2f}", duration(result.p50)])
 note = f"Work, depth, launches and bytes are counted by hand. {ladder.provenance}."
-page.show(Table(["Rung", "Work / n", "Depth", "Launches", "Bytes / 4n", "Time", "GB/s"], rows, [note]))
+page.show(Table(["Rung", "Work / n", "Depth", "Launches", "Bytes / 4n", "Time"], rows, [note]))
 passes = [counters(rung.name)["dram_read_bytes"] / (4 * n) for rung in REDUCE.rungs if rung.name not in ("global_tree", "vector")]
 page.say(
     f"Nsight profiled rungs 1 to 8, 10 and 11. Each reads between {min(passes):.3f} and {max(passes):.3f} times the array's {size(4 * n)} from DRAM, "
@@ -302,7 +338,7 @@ page.say(
 )
 
 # %% [markdown]
-# The fast rungs do *more* work than the slow ones, since every lane adds in a shuffle, and they are *deeper*. (Rung 11's depth is the worst case, a queue of every block's `atomicAdd`.) Work and depth tell you whether an algorithm has enough parallelism. Once it has, count bytes, instructions and launches.
+# None of the four columns explains the order. From rung 1 on the bytes are the same. The fast rungs do *more* work than the slow ones, since every lane adds in a shuffle, and they are *deeper*. (Rung 11's depth is the worst case, a queue of every block's `atomicAdd`.) Work and depth tell you whether an algorithm has enough parallelism. Once it has, count bytes; once those are the least, count instructions, which took us to rung 7; and after that, launches.
 #
 # On the roofline, every rung is scored at the same quarter of a FLOP for each byte, so the ladder goes straight up.
 
@@ -314,7 +350,7 @@ page.show(figures.roofline(ladder, CASE, ["naive", "sequential", "unrolled", "at
 #
 # $$t = t_0 + \frac{4n}{B}.$$
 #
-# A small array gives $t_0$ and a very large one gives $B$, and those two should predict the sizes in between.
+# A small array's time is mostly $t_0$, and a very large one's is mostly $4n / B$. So two measurements give both constants, and the line through them should predict the sizes in between.
 
 # %% tags=["remove-input"]
 library = sizes.library(CASE)
@@ -323,12 +359,12 @@ rows = []
 for rung in (library.name, "cascade", "one_launch", "atomic"):
     fixed, rate = fit(sizes, rung)
     rows.append([TITLES[rung], duration(fixed), rate / 1e3, duration(fixed + 4 * n / rate), duration(sizes[CASE, rung].p50)])
-page.show(Table(["Rung", "Fixed time", "Steady GB/s", "At 2²⁴, predicted", "Timer"], rows, [f"Fitted to 2²⁰ and 2²⁸ floats. {sizes.provenance}."]))
+page.show(Table(["Rung", "Fixed time", "Steady GB/s", "Line, at 2²⁴", "Timer"], rows, [f"The line goes through 2²⁰ and 2²⁸ floats. {sizes.provenance}."]))
 
 # %% [markdown]
-# They do. All four stream at nearly the same rate, a little above that of a copy. The contest is in the fixed time, and that is where one launch beats CUB's two. Rung 11 does better than its line, because on a small array there is too little reading to hide the wait for the zero. There rung 10 is the faster.
+# The lines predict well. All four sums stream at nearly the same rate, a little above that of a copy. The contest is in the fixed time, and that is where one launch beats CUB's two. Rung 11 does better than its line, because on a small array there is too little reading to hide the wait for the zero. There rung 10 is the faster.
 #
-# Part of the fixed time belongs to starting on an idle GPU, and a real program pays less when one kernel follows another. So we also time sums back to back, in a CUDA graph. They rotate through sixteen arrays, so that none finds its input in L2.
+# Part of the fixed time belongs to starting on an idle GPU, and a real program pays less when one kernel follows another. So we also time sums back to back, in [a CUDA graph](02_warps.ipynb). They rotate through sixteen arrays, so that none finds its input in L2.
 
 # %%
 in_a_row = chapter.measure("reduce.back_to_back")
@@ -346,7 +382,7 @@ page.say(f"A course may ask for 75% of the peak from Harris's seventh version. O
 # %% [markdown]
 # ## Fastest, or repeatable
 #
-# We began by moving brackets, but floating-point addition is not quite associative. Every addition rounds, so the order changes the answer. That is usually to the tree's advantage. The bound on the error grows with the *depth*, and a single running sum soon becomes so large that it has few bits left for each new term:
+# We began by moving brackets, but floating-point addition is not quite associative. Every addition rounds, so the order changes the answer. That is usually to the tree's advantage. The bound on the error grows with the *depth*, and a single running sum soon becomes so large that it has few bits left for each new term. Past $2^{20}$, neighbouring floats are 0.125 apart, so adding 0.1 adds 0.125:
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -375,7 +411,9 @@ page.say(f"On the {sizes.gpu} the **deterministic** sum, rung 10, takes {duratio
 #
 # ## One collective, seven more problems
 #
-# Many operations are a sum in disguise. A dot product sums products. A count sums ones and zeros. A subarray sum adds up a range, a rectangle or a box, with both corners included. None of them needs a new tree. Each is three separate choices: the *indexing*, which finds item $i$; the *term* that an element contributes; and the collective, `thread_sum` and then `finish`, which never changes.
+# Many operations are a sum in disguise. A dot product sums products. To count the elements that equal some value is to sum ones and zeros. A subarray sum adds up a range, a rectangle or a box, with both corners included. None of them needs a new tree. Each is three separate choices: the *indexing*, which finds item $i$; the *term* that an element contributes; and the collective, `thread_sum` and then `finish`, which never changes.
+#
+# Here is the whole of the count. `Equals` is its term. (Its `blank` is an element that counts for nothing, with which a box pads the ends of its rows.)
 
 # %% tags=["remove-input"]
 page.source("collectives/sums", "integers.cu", start="struct Equals", stop="template <class Term> __global__ void __launch_bounds__(THREADS, 1)")
@@ -387,14 +425,15 @@ others = chapter.measure_together("dot.rungs", "count.rungs", "subarray_sum.rung
 
 # %% tags=["remove-input"]
 rows = [
-    [task, size(run.best(case).least_bytes), duration(run.best(case).p50), f"{run.copy_share(case):.0%}", f"{run.versus(case):.2f}×"]
+    [task, duration(run.best(case).p50), f"{run.copy_share(case):.0%}", f"{run.versus(case):.2f}×"]
     for run in others
     for task, case in zip(run.operation.tasks, run.cases, strict=True)
 ]
-page.show(Table(["Operation", "Reads", "Time", "Of B_copy", f"Against {TITLES[others[0].library('1D').name]}"], rows, [f"{others[0].provenance}."]))
+reads = [run.best(case).least_bytes for run in others for case in run.cases]
+page.show(Table(["Operation", "Time", "Of B_copy", f"Against {TITLES[others[0].library('1D').name]}"], rows, [f"Each reads {size(min(reads))} to {size(max(reads))}. {others[0].provenance}."]))
 
 # %% [markdown]
-# Integers are added in 64 bits, so these results are exact in any order, even past $2^{31}$ elements. The three counts run the very same kernel, because a contiguous array is flat whatever its shape. Only a rectangle or a box needs more: divisions to find each packet's row, and care at the rows' ragged ends. That costs a little. (CUB has no notion of a box, so there it is given a function that finds one element at a time.)
+# Those that read a flat array run at the speed of the sum. Integers are added in 64 bits, so these results are exact in any order, even past $2^{31}$ elements. The three counts run the very same kernel, because a contiguous array is flat whatever its shape. Only a rectangle or a box needs more: divisions to find each packet's row, and care at the rows' ragged ends. That costs a little. (CUB has no notion of a box, so there it is given a function that finds one element at a time.)
 #
 # ## Summary
 #

@@ -79,7 +79,7 @@ live = chapter.begin(mode)
 #
 # A histogram counts how many *keys* equal 0, how many equal 1, and so on. Each counter is a *bin*, and a key that has no bin is ignored. Our keys are mostly bytes, with 256 bins, as for the grey levels of a picture. Bytes are the hard case, because the memory delivers four times as many of them a second as it does 32-bit keys.
 #
-# The statement `counts[key] += 1` is a load, an addition and a store. If two threads load the same count before either stores, one key is lost. An *atomic* does all three as one step that no other thread can come between. With it the kernel is right, and since integers add exactly in any order, it gives the same answer every time.
+# The statement `counts[key] += 1` is a load, an addition and a store. If two threads load the same count before either stores, one key is lost. An atomic, such as [the reduction's](09_reduction.ipynb) `atomicAdd`, does all three as one step. With it the kernel is right, and since integers add exactly in any order, it gives the same answer every time.
 
 # %% tags=["remove-input"]
 page.source(HISTOGRAM, "global_atomics", start="template")
@@ -87,7 +87,7 @@ page.source(HISTOGRAM, "global_atomics", start="template")
 # %% [markdown]
 # An atomic on global memory is not done in the SM. It is sent to L2, which is divided by address into *slices*, each with a small arithmetic unit. Atomics on different slices proceed together. Atomics on one word queue at one unit, and that queueing is called *contention*.
 #
-# So we test on two inputs: uniform random keys, and an *adversary* in which every key is the same. The adversary is not far-fetched; it is a photograph of a blank page. Suppose that a unit takes one atomic a clock cycle. Then the adversary needs $n / f$ seconds for $n$ keys at a clock rate $f$, however large the GPU is.
+# So we test on two inputs: uniform random keys, and an *adversary* in which every key is the same. The adversary is not far-fetched; it is a photograph of a blank page. Suppose that a unit takes one atomic a clock cycle. Then at a clock rate $f$, the adversary's $n$ keys take $t = n / f$, however large the GPU is.
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -118,15 +118,15 @@ page.say(
 #
 # ## Bins for each block
 #
-# The cure for contention is *privatisation*: give each group of threads its own copy of the result, and combine the copies at the end. Here each block counts into shared memory, where atomics are done inside the SM and every SM works at once.
+# The cure for contention is *privatization*: give each group of threads its own copy of the result, and combine the copies at the end. Here each block counts into shared memory, where atomics are done inside the SM and every SM works at once.
 
 # %% tags=["remove-input"]
 page.source(HISTOGRAM, "shared_bins", start="template")
 
 # %% [markdown]
-# A copy has a price, since it must be cleared and handed in. With a block for every 256 keys we would make more than half as many global atomics as before. So we launch only enough blocks to fill the GPU, two on each SM, and let each loop. The global atomics then number at most 256 a block, whatever $n$ is.
+# A copy has a price, since it must be cleared and handed in. A block that counted only 256 random keys would find about 160 of its bins occupied, and would need a global atomic for each, which saves little. So we launch only enough blocks to fill the GPU, two on each SM, and let each loop. The global atomics then number at most 256 a block, whatever $n$ is.
 #
-# That leaves a fault from the chapter on coalescing: each thread has a single byte in flight. The third rung loads 16 bytes at a time, through a helper that also takes care of a ragged start and end. It also drops the test of the key when `ALL` keys have a bin, as bytes do.
+# That leaves a fault from [the chapter on coalescing](05_coalescing.ipynb): each thread has a single byte in flight. The third rung loads 16 bytes at a time, through a helper that also takes care of a ragged start and end. It also drops the test of the key when `ALL` keys have a bin, as bytes do.
 
 # %% tags=["remove-input"]
 page.changes(HISTOGRAM, "shared_bins", "vector_loads", start="template")
@@ -137,9 +137,9 @@ page.source(HISTOGRAM, "for_each.cuh", folded=True)
 #
 # What does a shared atomic cost? Shared memory has 32 banks, and bin $b$ lies in bank $b \bmod 32$. A warp's request takes one turn, or *wavefront*, for each different word that it wants from its busiest bank. Lanes that want the *same* word might be expected to take turns too. But for Hopper the compiler turns `atomicAdd(p, 1)` into the instruction `ATOMS.POPC.INC`, which counts the lanes that share an address and adds their number in one go.
 #
-# So one bin is now the *easiest* input. Random keys are harder, because 32 keys thrown at 32 banks do not land one in each. The hardest are different bins in the same bank: keys that are all multiples of 32, as in a picture that has been reduced to eight grey levels. A simulation gives the wavefronts $w$ for each. An SM serves one wavefront a cycle, so with $S$ SMs
+# So one bin is now the *easiest* input. Random keys are harder, because 32 keys thrown at 32 banks do not land one in each. The hardest are different bins in the same bank: keys that are all multiples of 32, as in a picture that has been reduced to eight grey levels. A simulation gives the wavefronts $w$ for each. There are $n / 32$ requests, and each of the $n_\text{SM}$ SMs serves one wavefront a cycle. The keys must also be read, so
 #
-# $$t \ge \max\left(\frac{n}{32} \cdot \frac{w}{S f},\; \frac{n}{B_\text{copy}}\right).$$
+# $$t \ge \max\left(\frac{n}{32} \cdot \frac{w}{n_\text{SM} f},\; \frac{n}{B_\text{copy}}\right).$$
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -154,7 +154,40 @@ for name, keys in samples.items():
     print(f"{name}: {wavefronts(keys):.2f} wavefronts")
 
 # %% [markdown]
-# To be rid of the conflicts, privatise once more. Keep 32 copies of the bins, one for each lane, and interleave them so that lane $\ell$ finds bin $b$ at word $32b + \ell$. Each lane then has a bank to itself, and $w = 1$ for every possible input. The copies take 32 KiB. The block's warps still share them, so the additions must still be atomic.
+# Here is rung 3 on each of those inputs, beside the least time that the formula allows.
+
+# %% tags=["remove-input"]
+NAMES = {"uniform": "uniform", "one_bin": "one bin", "one_bank": "one bank"}
+
+
+def model_beside(rung, word_of):
+    run, rows = large.profiled, []
+    cycles = run.record["gpu"]["sms"] * run["uniform", "lane_bins"].counters["clock_hz"]
+    for case, name in NAMES.items():
+        result, turns, n = run[case, rung], wavefronts(word_of(samples[case])), run.arguments(case)["n"]
+        seen = f" ({result.counters[ATOMIC_WAVEFRONTS] / result.counters[SHARED_ATOMICS]:.2f})" if "profile" in result.entry else ""
+        rows.append([name, f"{turns:.2f}{seen}", duration(max(n / 32 * turns / cycles, n / run.b_copy) * 1e6), duration(result.p50)])
+    note = f"{size(n)} of keys. Wavefronts are predicted, with Nsight's count in brackets; one bin was not profiled. {run.provenance}."
+    page.show(Table(["Keys", "Wavefronts", "Least time", "Time"], rows, [note]))
+    found = run["uniform", rung].counters
+    page.say(f"On uniform keys Nsight puts L1, which includes shared memory, at {found['l1_percent']:.0f}% of its limit, and DRAM at {found['dram_percent']:.0f}%.")
+
+
+model_beside("vector_loads", lambda keys: keys)
+
+# %% [markdown]
+# The model comes close. It is a little short where conflicts rule, since the keys themselves come in through the same L1 that serves shared memory. Nsight shows the conflicts directly. In the row for shared atomics, divide the wavefronts by the instructions. That is $w$, and the last column counts the turns lost to conflicts. These are the one-bank keys:
+
+# %% tags=["remove-input"]
+page.screenshot(
+    "histogram.large", "one_bank", "vector_loads", "memory_tables",
+    alt="Nsight Compute's memory tables for rung 3 on keys in one bank. The row for shared atomics has about eight times as many wavefronts as instructions.",
+)  # fmt: skip
+
+# %% [markdown]
+# ## Bins for each lane
+#
+# To be rid of the conflicts, privatize once more. Keep 32 copies of the bins, one for each lane, and interleave them so that lane $\ell$ finds bin $b$ at word $32b + \ell$. Each lane then has a bank to itself, and $w = 1$ for every possible input. The copies take 32 KiB. The block's warps still share them, so the additions must still be atomic.
 
 # %% tags=["remove-input"]
 page.show(drawings.copies())
@@ -171,44 +204,23 @@ if live:
     assert torch.equal(counts.long(), keys.bincount(minlength=256))
 
 # %% tags=["remove-input"]
+model_beside("lane_bins", lambda keys: 32 * keys + np.arange(32))
+
+# %% [markdown]
+# The last rung takes the same time on every input, and that time is DRAM's: it is on the memory roof. Here is the whole ladder, on fewer keys for the sake of the first rung. There are so few that starting and finishing are a good part of the last rung's time. The baseline is NVIDIA's CUB library, with its temporary storage allocated beforehand, and every time includes clearing the counts.
+
+# %% tags=["remove-input"]
 page.show(figures.ladder(ladder, "uniform", "A histogram of uniform random bytes"))
 rows = [[result.title, *(duration(ladder[case, result.name].p50) for case in ("uniform", "one_bin"))] for result in ladder.results("uniform")]
 page.show(Table(["Rung", "Uniform keys", "One bin"], rows, [f"{size(ladder.arguments('uniform')['n'])} of keys. {ladder.provenance}."]))
-
-# %% [markdown]
-# On uniform keys each rung beats the one before, and only the first is hurt by one bin. The baseline is NVIDIA's CUB library, with its temporary storage allocated beforehand, and every time includes clearing the counts.
-# This input is kept small for the sake of the first rung, so small that starting and finishing are a good part of the last one's time. To test the model, we give the last two rungs four times as many keys.
-
-# %% tags=["remove-input"]
-profiled, rows = large.profiled, []
-clock = profiled["uniform", "lane_bins"].counters["clock_hz"]
-NAMES = {"uniform": "uniform", "one_bin": "one bin", "one_bank": "one bank"}
-for rung, layout in (("vector_loads", lambda keys: keys), ("lane_bins", lambda keys: 32 * keys + np.arange(32))):
-    for case, name in NAMES.items():
-        result, turns, n = profiled[case, rung], wavefronts(layout(samples[case])), profiled.arguments(case)["n"]
-        least = max(n / 32 * turns / profiled.record["gpu"]["sms"] / clock, n / profiled.b_copy)
-        seen = f"{result.counters[ATOMIC_WAVEFRONTS] / result.counters[SHARED_ATOMICS]:.2f}" if "profile" in result.entry else ""
-        rows.append([f"{result.title}: {name}", f"{turns:.2f}", seen, duration(least * 1e6), duration(result.p50), duration(profiled.library(case).p50)])
-headers = ["Rung and keys", "Wavefronts, predicted", "Nsight", "Least time", "Time", profiled.library("uniform").title]
-page.show(Table(headers, rows, [f"{size(n)} of keys. One bin was not profiled. {profiled.provenance}."]))
-before, after = (profiled["uniform", rung].counters for rung in ("vector_loads", "lane_bins"))
+theirs = {case: duration(large.library(case).p50) for case in NAMES}
 page.say(
-    f"On uniform keys Nsight puts rung 3 at {before['l1_percent']:.0f}% of L1's limit and {before['dram_percent']:.0f}% of DRAM's. "
-    f"For rung 4 the figures are {after['l1_percent']:.0f}% and {after['dram_percent']:.0f}%."
+    f"On the longer input of the tables before this one, {large.library('uniform').title} takes {theirs['uniform']} for uniform keys, "
+    f"{theirs['one_bin']} for one bin and {theirs['one_bank']} for one bank, on the {large.gpu}."
 )
 
 # %% [markdown]
-# The model comes close in all six rows. It is a little short where conflicts rule, since the keys themselves come in through the same L1 that serves shared memory. The last rung takes the same time on every input, and that time is DRAM's: it is on the memory roof.
-# CUB behaves like our third rung, and the one-bank keys slow it just as much. Here is Nsight on the third rung, with those keys.
-
-# %% tags=["remove-input"]
-page.screenshot(
-    "histogram.large", "one_bank", "vector_loads", "memory_tables",
-    alt="Nsight Compute's memory tables for rung 3 on keys in one bank. The row for shared atomics has about eight times as many wavefronts as instructions.",
-)  # fmt: skip
-
-# %% [markdown]
-# In the row for shared atomics, divide the wavefronts by the instructions. That is $w$, and the last column counts the turns lost to conflicts.
+# On uniform keys each rung beats the one before, and only the first is hurt by one bin. CUB behaves like our third rung, and the one-bank keys slow it just as much.
 #
 # ### More bins
 #
@@ -223,23 +235,30 @@ page.say(
 )
 
 # %% [markdown]
-# Once the bins cover more than a kilobyte or so, global atomics get *faster* as the bins multiply, because they spread over more slices. Privatisation pays when there are many keys for each bin of each copy, and that is just when contention is worst.
+# Once the bins cover more than a kilobyte or so, global atomics get *faster* as the bins multiply, because they spread over more slices. Privatization pays when there are many keys for each bin of each copy, and that is just when contention is worst.
 #
 # ## The top k
 #
-# Now for the $k$ largest of $n$ floats, in order: the step by which a language model shortlists its next word, or a search engine its results. We take $n$ = 50 million and $k$ = 100. The first rung sorts everything and keeps the front. Our plain merge sort doubles the length of its sorted runs with each pass, so it reads and writes the array twenty times to order values of which nearly all are thrown away.
+# Now for the $k$ largest of $n$ floats, in order: the step by which a language model shortlists its next word, or a search engine its results. We take $n$ = 50 million and $k$ = 100. The first rung sorts everything and keeps the front. It uses a plain *merge sort*, which sorts tiles of 128 and then joins sorted stretches in pairs until one is left. ([A later chapter](23_sorting.ipynb) explains that, and does much better.) It reads and writes the array twenty times, to order values of which nearly all are thrown away.
 #
 # It would be enough to know the $k$-th largest value, the *threshold*. One pass could then pick out what lies above it, and only those few need sorting. If ties leave us short of $k$, the rest are copies of the threshold.
 #
 # ### Radix select
 #
-# Histograms can find the threshold, a digit at a time. First turn each float into an unsigned key that sorts in the same order. The bits of positive floats already do. Negative ones run backwards, so we invert them, and lift the positive ones above them.
+# Histograms can find the threshold, a digit at a time. First turn each float into an unsigned key that sorts in the same order. A float is a sign bit, then an exponent, then a fraction, so the bits of positive floats already rise with their values. Those of negative floats run backwards. So we invert all of a negative float's bits, and set the top bit of a positive one to lift it above them:
+#
+# | Value | Bits, in hexadecimal | Key |
+# |:--|:--|:--|
+# | −2 | `C0000000` | `3FFFFFFF` |
+# | −1 | `BF800000` | `407FFFFF` |
+# | 1 | `3F800000` | `BF800000` |
+# | 2 | `40000000` | `C0000000` |
 
 # %% tags=["remove-input"]
 page.source(TOPK, "order.cuh", start="__device__", stop="value_of")
 
 # %% [markdown]
-# Make a histogram of the keys' leading digit, and add up its bins from the top until the total reaches $k$. That bin is the threshold's leading digit. Then do the same for the next digit, counting only the keys that match so far. In decimal:
+# Make a histogram of the keys' leading digit, and add up its bins from the top until the total reaches $k$. That bin is the threshold's leading digit. Then do the same for the next digit, counting only the keys that match so far. This is *radix select*. Here it finds the fourth largest of nine decimal numbers:
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -255,8 +274,9 @@ for place in range(3):
     print(f"counts {dict(sorted(bins.items()))}: the threshold begins {known}, with {above} above")
 
 # %% [markdown]
-# Our digits have eleven bits, so three passes cover a float. Each is a histogram in shared memory, with a single copy of its 2,048 bins, as in the third rung above. Real data crowd into a few values of the leading digit, which holds the sign and the exponent, so it matters that lanes which share a bin need not take turns.
-# The last block to finish picks the digit, with a scan of the bins, and leaves it in global memory for the next launch. The host never needs to see it, and so never waits for the GPU.
+# Our digits have eleven bits, so three passes over the array cover a float. Each is a histogram in shared memory, with a single copy of its 2,048 bins, as in the third rung above. Real data crowd into a few values of the leading digit, which holds the sign and the exponent, so it matters that lanes which share a bin need not take turns.
+#
+# Each block adds its bins to the global ones, and then adds 1 to a count of finished blocks, with a fence between the two. The block that makes that count complete knows that every bin is in, without having waited for anyone. It picks the digit, with [a scan](10_scan.ipynb) of the bins, and leaves it in global memory for the next launch. The host never needs to see it, and so never waits for the GPU.
 
 # %% tags=["remove-input"]
 page.source(TOPK, "radix_select", start="__global__")
@@ -271,21 +291,26 @@ page.source(TOPK, "sort.cu", folded=True)
 #
 # A tempting way is to keep the best $k$ so far, and skip any value below the least of them. On random input almost everything is skipped. On *ascending* input nothing is, since every value is the best yet. We want a rule that no order can defeat.
 #
-# Cut the array into chunks of $c$ values, and find the maximum of each. Let $T$ be the $k$-th largest of those maxima. Then:
+# Cut the array into chunks of $c$ values, and find the maximum of each. Let $\theta$ be the $k$-th largest of those maxima. Then:
 #
-# - at least $k$ values are $T$ or more, so no value below $T$ is in the answer;
-# - every value above $T$ lies in a chunk whose maximum is above $T$, and there are fewer than $k$ such chunks.
+# - at least $k$ values are $\theta$ or more, so no value below $\theta$ is in the answer;
+# - every value above $\theta$ lies in a chunk whose maximum is above $\theta$, and there are fewer than $k$ such chunks.
 #
-# Copy out those chunks, and fill up to $k$ chunks with copies of $T$. The top $k$ of these *candidates* are the top $k$ of the array. The argument assumes nothing about the values, and every size is known before we start.
+# Copy out those chunks, and fill up to $k$ chunks with copies of $\theta$. The top $k$ of these *candidates* are the top $k$ of the array. The argument assumes nothing about the values, and every size is known before we start.
 
 # %% tags=["remove-input"]
 page.show(drawings.chunks())
+
+# %% [markdown]
+# In the drawing $k = 3$ and $\theta = 72$. Two chunks have a larger maximum, and are copied out whole, since either might hold more than one winner; the first does. The chunk that holds 72 is not copied. Nothing in it exceeds 72, so copies of 72 can stand in for it. As it turns out, none of them is needed.
+
+# %% tags=["remove-input"]
 page.source(TOPK, "chunks.cu", start="// One warp owns one chunk", stop="// Copies out")
 page.source(TOPK, "chunks.cu", start="// Copies out", folded=True)
 page.source(TOPK, "rungs.py", start="def maxima_first")
 
 # %% [markdown]
-# Radix select now runs twice, but on $n / c$ maxima and on $kc$ candidates. Their sum is least at $c = \sqrt{n / k}$, and we fix $c$ at 512.
+# Radix select now runs twice, but on $n / c$ maxima and on $kc$ candidates. Small chunks make the first of those long, and large chunks the second. Their sum is least at $c = \sqrt{n / k}$, and we fix $c$ at 512.
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -294,8 +319,9 @@ print(f"best chunk: {(n / k) ** 0.5:.0f}")
 print(f"{-(-n // c):,} maxima and {k * c:,} candidates: {(n / c + k * c) / n:.1%} of the array")
 
 # %% tags=["remove-input"]
-rows = [[result.title, *(duration(topk[case, result.name].p50) for case in topk.cases), f"{topk.copy_share('random', result.name):.1%}"] for result in topk.results("random")]
-page.show(Table(["Rung", "Random", "Ascending", "All equal", "Of B_copy"], rows, [f"{topk.provenance}."]))
+rows = [[result.title, *(duration(topk[case, result.name].p50) for case in topk.cases)] for result in topk.results("random")]
+page.show(Table(["Rung", "Random", "Ascending", "All equal"], rows, [f"{topk.provenance}."]))
+page.say(f"On random values radix select reaches {topk.copy_share('random', 'radix_select'):.0%} of $B_\\text{{copy}}$, and the last rung {topk.copy_share('random', 'maxima_first'):.0%}.")
 found = topk.profiled["random", "maxima_first"]
 first = found.counters.main["metrics"]["gpu__time_duration.sum"] / 1000
 page.say(
@@ -317,15 +343,17 @@ page.show(Table(["k", *(result.title for result in by_k.results("100"))], rows, 
 #
 # The other step in choosing a word is to turn scores into probabilities:
 #
-# $$y_i = \frac{e^{x_i - m}}{s}, \qquad m = \max_j x_j, \qquad s = \sum_j e^{x_j - m}.$$
+# $$y_i = \frac{e^{x_i - m}}{s}, \qquad s = \sum_j e^{x_j - m},$$
 #
-# Subtracting $m$ changes nothing on paper, but without it a score of 89 overflows a float. As written there are three passes, each waiting on the last: one for $m$, one for $s$ and one for $y$. That is three reads and a write, where a copy makes one of each, so we expect half of $B_\text{copy}$.
+# where $m$ is the largest of the scores $x_j$. This is the *softmax*. Subtracting $m$ changes nothing on paper, but without it a score of 89 overflows a float. As written there are three passes, each waiting on the last: one for $m$, one for $s$ and one for $y$. That is three reads and a write, where a copy makes one of each, so we expect half of $B_\text{copy}$.
 #
-# Privatisation helps here too. Let each thread use its *own* maximum, and keep the pair $(m, s)$ for the values that it has seen. Two pairs can be merged afterwards, by rescaling both sums to the larger maximum:
+# Privatization helps here too. Let each thread use its *own* maximum, and keep the pair $(m, s)$ for the values that it has seen. Two pairs can be merged afterwards, by rescaling both sums to the larger maximum, $m = \max(m_a, m_b)$:
 #
-# $$m = \max(m_a, m_b), \qquad s = s_a\,e^{m_a - m} + s_b\,e^{m_b - m}.$$
+# $$s = s_a\,e^{m_a - m} + s_b\,e^{m_b - m}.$$
 #
-# The merge is associative and commutative, up to rounding, so it drops into the block reduction like any other operator. This *online* softmax makes two reads and a write, and should reach two thirds.
+# Say that one thread has seen the scores 1 and 2, so its pair is $(2,\; e^{-1} + 1)$. Another has seen only 4, and has $(4,\; 1)$. The new maximum is 4, so the first sum is multiplied by $e^{2 - 4}$, and the total is $e^{-3} + e^{-2} + 1$. That is just what we should have had if we had known about the 4 from the start.
+#
+# The merge is associative and commutative, up to rounding, so it drops into [the block reduction](09_reduction.ipynb) like any other operator. This *online* softmax makes two reads and a write, and should reach two thirds.
 
 # %% tags=["remove-input"]
 page.source(LONG_SOFTMAX, "partial.cuh", start="struct __align__", stop="merge_block")
@@ -333,28 +361,28 @@ page.source(LONG_SOFTMAX, "online", start="__global__")
 page.source(LONG_SOFTMAX, "normalize.cu", folded=True)
 page.source(LONG_SOFTMAX, "tiles.cuh", folded=True)
 expected = {"torch": "", "three_passes": "50%", "online": "67%"}
-rows = [[softmax["long", rung].title, duration(softmax["short", rung].p50), duration(softmax["long", rung].p50), share, f"{softmax.copy_share('long', rung):.1%}"] for rung, share in expected.items()]
-lengths = [f"{softmax.arguments(case)['n']:,} floats" for case in ("short", "long")]
-page.show(Table(["Rung", *lengths, "Of B_copy, predicted", "Measured"], rows, [f"The shares are for the longer vector. {softmax.provenance}."]))
+rows = [[softmax["long", rung].title, duration(softmax["long", rung].p50), share, f"{softmax.copy_share('long', rung):.1%}"] for rung, share in expected.items()]
+page.show(Table(["Rung", "Time", "Of B_copy, predicted", "Measured"], rows, [f"{softmax.arguments('long')['n']:,} floats. {softmax.provenance}."]))
 online, theirs = (softmax.profiled["long", rung] for rung in ("online", "torch"))
 page.say(
     f"Nsight counts {online.counters['dram_read_bytes'] / (online.least_bytes / 2):.2f} reads of the vector by the online rung. "
-    f"Its grid has {online.counters['blocks']:.0f} blocks, and PyTorch's has {theirs.counters['blocks']:.0f}."
+    f"Its grid has {online.counters['blocks']:.0f} blocks, and PyTorch's has {theirs.counters['blocks']:.0f}. "
+    f"On a vector of only {softmax.arguments('short')['n']:,} floats it takes {duration(softmax['short', 'online'].p50)}, and PyTorch {duration(softmax['short', 'torch'].p50)}."
 )
 page.show(figures.roofline(softmax.profiled, "long", ["three_passes", "online"], "Softmax of one vector on the roofline"))
 
 # %% [markdown]
 # Both rungs come within a tenth of their predictions. The filled points count only the least bytes, so the online rung lies well below the roof. The hollow point is the same rung by Nsight's counts, which include the second read and the arithmetic inside each `expf`, and it is close to the roof. The second read cannot be avoided, because no output can be written until every input has been seen, and the vector is too long to keep on the chip meanwhile.
 #
-# PyTorch gives each row of a matrix to one block, which suits many short rows but leaves one long row to a single SM. The chapter on fusion takes up that other case.
+# PyTorch gives each row of a matrix to one block, which suits many short rows but leaves one long row to a single SM. [The chapter on fusion](13_fusion.ipynb) takes up that other case.
 #
-# Two details guard the arithmetic. A maximum starts at the lowest finite float and not at $-\infty$, or a masked stretch of $-\infty$ would give $e^{-\infty + \infty}$, which is NaN. And the check is a *relative* error of $10^{-5}$: the outputs average $1 / n$, so under an absolute one, zeros would pass.
+# Two details guard the arithmetic. Scores are often *masked*, which means set to $-\infty$ to rule them out. A thread that saw only those would compute $e^{-\infty + \infty}$, which is NaN, so its maximum starts at the lowest finite float. And the check is a *relative* error of $10^{-5}$: the outputs average $1 / n$, so under an absolute one, zeros would pass.
 #
 # ## Summary
 #
 # - When the data choose the address, time the kernel on its worst input. Work out which that is, since it changes with the design.
 # - Global atomics on a few words use a few slices of L2. Shared atomics cost what their bank conflicts cost.
-# - Privatise: a copy for each block removes contention in L2, and a copy for each lane removes the conflicts.
+# - Privatize: a copy for each block removes contention in L2, and a copy for each lane removes the conflicts.
 # - Selection needs a threshold, not a sort, and a small summary of the array can bound the threshold.
 # - Once the passes are as few as they can be, count the launches.
 
@@ -407,14 +435,14 @@ page.answer(
 
 # %% tags=["remove-input"]
 page.answer(
-    "Filling with copies of the threshold, since a copy has no position. Chunks whose maximum *equals* $T$ must be copied out too, but only until there are $k$ chunks in all, "
-    "and each of those holds at least one real $T$. The final pick must likewise hand its spare places to real ties. If the places go out by an atomic, which ties get them will vary from run to run."
+    "Filling with copies of the threshold, since a copy has no position. Chunks whose maximum *equals* $\\theta$ must be copied out too, but only until there are $k$ chunks in all, "
+    "and each of those holds at least one real $\\theta$. The final pick must likewise hand its spare places to real ties. If the places go out by an atomic, which ties get them will vary from run to run."
 )
 
 # %% [markdown]
 # ## Further reading
 #
-# - Nikolay Sakharnykh, "GPU pro tip: fast histograms using shared atomics on Maxwell", NVIDIA's developer blog, 2015, on privatised bins and on how much the image matters.
+# - Nikolay Sakharnykh, "GPU pro tip: fast histograms using shared atomics on Maxwell", NVIDIA's developer blog, 2015, on privatized bins and on how much the image matters.
 # - Tolu Alabi, Jeffrey Blanchard, Bradley Gordon and Russel Steinbach, "Fast k-selection algorithms for graphics processing units", *ACM Journal of Experimental Algorithmics*, 2012, for radix select.
 # - Anil Gaihre and others, "Dr. Top-k: delegate-centric top-k on GPUs", SC 2021, which rules out chunks by their maxima.
 # - Maxim Milakov and Natalia Gimelshein, "Online normalizer calculation for softmax", arXiv:1805.02867, 2018.

@@ -39,10 +39,7 @@ LARGE = Comparison(
         Gate(
             "histogram.cub",
             "vs CUB, 2²⁸ bytes, 256 bins, the worse of uniform and single-bin keys",
-            lambda run: min(
-                run["uniform", "cub"].p50 / run.best("uniform").p50,
-                run["one_bin", "cub"].p50 / run.best("one_bin").p50,
-            ),
+            lambda run: min(run.versus("uniform"), run.versus("one_bin")),
             None,
             1.00,
         )

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from kernelbook.figures.drawing import arrow, box, frame, key, text
-from kernelbook.figures.style import BLUE, ORANGE, PALE, Picture, canvas
+from kernelbook.figures.style import BLUE, GREY, INK, ORANGE, PALE, Picture, canvas
 
 WIDTH, LEVELS, PITCH = 8, 3, 2.3
 Addition = tuple[int, int, int]  # the thread, the element that it adds to, and the element that it adds
@@ -48,5 +48,29 @@ def trees() -> Picture:
         drawing.alt = (
             "Three trees over eight elements. In rung 1, threads 0, 2, 4 and 6 add neighbouring pairs. In rung 2, "
             "threads 0 to 3 add the same pairs. In rung 3, threads 0 to 3 add the upper half to the lower."
+        )
+    return drawing.picture
+
+
+def shuffles() -> Picture:
+    row = [3, 1, 4, 1, 5, 9, 2, 6]
+    with canvas(3.0, "A warp of eight lanes adds up by shuffles") as drawing:
+        axes = drawing.axes
+        for lane, value in enumerate(row):
+            text(axes, 1.5 * lane + 0.7, 0, f"lane {lane}", GREY, 9.5)
+            box(axes, 1.5 * lane, 0.4, 1.4, 0.8, ORANGE)
+            text(axes, 1.5 * lane + 0.7, 0.83, str(value), INK)
+        for step, flip in enumerate((4, 2, 1), start=1):
+            top, row = 0.4 + 1.8 * step, [value + row[lane ^ flip] for lane, value in enumerate(row)]
+            for lane, value in enumerate(row):
+                box(axes, 1.5 * lane, top, 1.4, 0.8, BLUE)
+                text(axes, 1.5 * lane + 0.7, top + 0.43, str(value), "white")
+                look = BLUE if lane == 0 else "silver"
+                arrow(axes, (1.5 * (lane ^ flip) + 0.7, top - 1), (1.5 * lane + 0.7, top), look)
+            text(axes, 13.2, top + 0.43, f"lane ^ {flip}", GREY, 10.5)
+        frame(axes, 14.4, 6.8)
+        drawing.alt = (
+            "Eight lanes hold 3 1 4 1 5 9 2 6. Each adds the value of the lane four away, giving 8 10 6 7 twice; "
+            "then of the lane two away, giving 14 17 four times; then of its neighbour, and all eight hold 31."
         )
     return drawing.picture

@@ -1,4 +1,4 @@
-// Rung 2: the same tree, with the additions of each level given to the first threads of the block.
+// Rung 2: the same tree, with each level's additions given to the block's first threads. A thread loads one element.
 __global__ void reduce_v2_strided(const float* x, float* sums, long long n) {
   extern __shared__ float part[];
   const unsigned t = threadIdx.x;

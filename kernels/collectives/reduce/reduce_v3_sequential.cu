@@ -1,4 +1,4 @@
-// Rung 3: each level folds the upper half onto the lower, so neighbouring lanes use neighbouring banks.
+// Rung 3: each level folds the upper half onto the lower, which meets no bank conflicts. A thread owns one element.
 __global__ void reduce_v3_sequential(const float* x, float* sums, long long n) {
   extern __shared__ float part[];
   const unsigned t = threadIdx.x;

@@ -1,4 +1,5 @@
 // Floats as unsigned keys that sort in the same order. A NaN of either sign is above everything, as in torch.
+// The sorts have their own keys, in irregular/sort/keys.cuh, because they must give every NaN back unchanged.
 #pragma once
 
 constexpr unsigned SIGN = 0x80000000u;

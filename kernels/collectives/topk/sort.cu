@@ -1,4 +1,4 @@
-// A plain merge sort, largest first, to put the winners in order.
+// A plain merge sort, largest first, to put the winners in order. irregular/sort/ has faster sorts.
 #include "order.cuh"
 
 constexpr int TILE = 128, OUTPUTS = 8;

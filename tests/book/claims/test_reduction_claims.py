@@ -111,8 +111,10 @@ def test_every_operation_is_at_least_half_as_fast_as_cub(name):
     assert all(run.library(case).name == "cub" and run.versus(case) >= 0.5 for case in run.cases)
 
 
-def test_a_box_costs_a_little():
+def test_flat_arrays_run_at_the_speed_of_a_copy_and_a_box_costs_a_little():
     run = chapter.recording("subarray_sum.rungs")
+    flat = [chapter.recording(f"{name}.rungs") for name in ("dot", "count")]
+    assert min(run.copy_share("1D"), *(each.copy_share(case) for each in flat for case in each.cases)) > 0.95
     assert all(0.65 < run.copy_share(case) / run.copy_share("1D") < 1 for case in ("2D", "3D"))
 
 

@@ -1,3 +1,4 @@
+// One block sums the whole array. A thread owns every 1,024th element.
 // Launch: grid=1, block=1024
 __global__ void mended(const float* x, float* out, int n) {
   __shared__ float part[1024];
