@@ -14,13 +14,13 @@
 # %% [markdown]
 # # Sorting
 #
-# In every kernel so far, a thread could tell from its index roughly where its data would come from and go. In a sort, that is the very thing to be found out. The work is *irregular*: the values decide the addresses, and they can decide that one thread gets all the work, or that no two lanes store to the same sector.
+# In most kernels so far, a thread could tell from its index roughly where its data would come from and go. In a sort, that is the very thing to be found out. The work is *irregular*: the values decide the addresses, and they can decide that one thread gets all the work, or that no two lanes store to the same sector.
 #
 # This chapter sorts sixteen million keys in five ways, and ends with the design that NVIDIA's CUB uses. By the end you will be able to:
 #
 # - cut a merge into exactly equal shares, whatever the data;
 # - build a radix sort from a histogram and a scan, and make its scattered stores coalesce;
-# - count a sort's passes over memory, and recognise when they have stopped being its limit.
+# - count a sort's passes over memory, and recognize when they have stopped being its limit.
 
 # %% tags=["parameters", "remove-cell"]
 mode = ""  # "live", "recorded", or empty to go live if there is a GPU
@@ -76,16 +76,16 @@ live = chapter.begin(mode)
 # %% [markdown]
 # ## What a sort must move
 #
-# A *key* is a value to be sorted: here a 32-bit unsigned integer or a float. As with scans, call one read or one write of the whole array a *pass*. A copy makes two. No sort that we know of gets near that, and the designs differ mostly in how many *rounds* they need, each of which reads the keys and writes them again.
+# A *key* is a value to be sorted: here a 32-bit unsigned integer or a float. As with [scans](10_scan.ipynb), call one read or one write of the whole array a *pass*. A copy makes two. No sort that we know of gets near that, and the designs differ mostly in how many *rounds* they need, each of which reads the keys and writes them again.
 #
-# | Design | Rounds for $n = 2^{24}$ | Passes |
+# | Design | Rounds, for $2^{24}$ keys | Passes |
 # |:--|:--|--:|
-# | bitonic network | $1 + (2 + 3 + \dots + 13) = 91$ | 182 |
-# | merge sort | $1 + 13$ | 28 |
-# | radix sort | 4, each of which first counts | 12 |
-# | one sweep | one count, then 4 | 9 |
+# | bitonic network | 91 | 182 |
+# | merge sort | 14 | 28 |
+# | radix sort | 4, each with a read to count | 12 |
+# | one sweep | 4, after one read to count | 9 |
 #
-# The sections below explain each row. A sort does no floating-point arithmetic, so only the roofline's slope applies. If memory were the only limit, an H100 at its datasheet bandwidth would take these times.
+# The sections below explain each row. A sort does no floating-point arithmetic, so only [the roofline's](04_roofline.ipynb) slope applies. If memory were the only limit, an H100 at its datasheet bandwidth would take these times.
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -118,7 +118,16 @@ def outcome(rung):
 #
 # One way to deal with irregular work is to refuse it. A *sorting network* fixes in advance which places are compared. Its only operation is the *exchange*, which puts the smaller of two keys in the lower place, so every thread does the same work on any input.
 #
-# Batcher's **bitonic** network joins two sorted halves by first exchanging each key with its mirror image in the other half. After that, no key on the left exceeds any on the right. Each half now rises and then falls, or the reverse, which is what *bitonic* means. Exchanges across half of its length split such a sequence into a low and a high one of the same kind, and so on down to neighbours.
+# Batcher's **bitonic** network joins two sorted halves by first exchanging each key with its mirror image in the other half. After that, no key on the left exceeds any on the right. Each half now rises and then falls, or the reverse, which is what *bitonic* means. Exchanges across half of its length split such a sequence into a low and a high one of the same kind, and so on down to neighbours. Here are the three steps that join two sorted fours:
+#
+# | Step | Left | Right |
+# |:--|:--|:--|
+# | at the start | 1 2 5 7 | 3 4 6 8 |
+# | mirror images | 1 2 **4 3** | **7 5** 6 8 |
+# | two apart | 1 2 4 3 | **6** 5 **7** 8 |
+# | neighbours | 1 2 **3 4** | **5 6** 7 8 |
+#
+# They are the last three of the drawing, in which each key travels along a wire from left to right, and each upright line is an exchange. (In the code, `ordered` turns a key into an integer to compare. We come to it with rung 3.)
 
 # %% tags=["remove-input"]
 page.show(drawings.bitonic_network())
@@ -126,7 +135,8 @@ page.source(SORT, "bitonic", start="// Merging two", stop="// A block owns")
 page.source(SORT, "bitonic", folded=True)
 
 # %% [markdown]
-# Sorting $2^k$ keys takes $k(k + 1)/2$ steps, which is 300 for ours. Steps that stay within a tile of 4,096 keys can share a launch and run in shared memory. So one round sorts the tiles, and the $j$th doubling after that costs $j$ long steps and one more round of short ones.
+# Joining two halves into $2^j$ keys takes $j$ steps, so our $2^{24}$ keys need $1 + 2 + \dots + 24 = 300$. Steps that stay within a tile of 4,096 keys can share a launch and run in shared memory, so a single round sorts the tiles.
+# Joining them into stretches of 8,192 takes one long step, between tiles, and then a round of all the short ones. The next doubling takes two long steps and a round of short ones, and the twelfth and last takes thirteen rounds in all. That makes $1 + (2 + 3 + \dots + 13) = 91$.
 
 # %% tags=["remove-input"]
 page.say(outcome("bitonic"))
@@ -138,23 +148,29 @@ page.say(outcome("bitonic"))
 #
 # A CPU joins two sorted arrays $a$ and $b$ in a single round: compare the two front keys, and take the smaller. Each step depends on the last, so how can thousands of threads share it?
 #
-# The first idea is that a key's place is its own index, plus the number of keys of the other array that precede it. Each thread can find that number by binary search. Ties need care: if $a$'s keys count only smaller ones, and $b$'s count equal ones too, no two keys get the same place.
+# The first idea is that a key's place is its own index, plus the number of keys of the other array that precede it. Take $a$ = 1, 2, 3, 7, 8, 11, 14 and $b$ = 4, 5, 9, 12, 13. The 7 has index 3, and two of $b$'s keys are smaller, so it goes to place 5. Each thread can find that number by binary search. Ties need care: if $a$'s keys count only smaller ones, and $b$'s count equal ones too, no two keys get the same place.
 
 # %% tags=["remove-input"]
 page.source(MERGE, "search", start="__global__")
 
 # %% [markdown]
-# That is some 25 dependent loads for each key, where the CPU made one comparison. We should search once for each *thread*, and then merge serially. Giving each thread an equal piece of $a$ will not do, because all of $b$ might fall inside one piece. It is the *output* that must be cut equally.
+# With 25 million keys in each array, that is some 25 dependent loads for each key, where the CPU made one comparison. We should search once for each *thread*, and then merge serially. Giving each thread an equal piece of $a$ will not do, because all of $b$ might fall inside one piece. It is the *output* that must be cut equally.
 #
-# Draw $a$ across and $b$ down. The serial merge is a staircase, the **merge path**, which steps right when it takes from $a$ and down when it takes from $b$. After $k$ outputs it is somewhere on the diagonal $i + j = k$. The shaded cells, where $b$'s key is the smaller, all lie on one side of it, so a binary search along the diagonal finds the crossing.
+# Draw $a$ across and $b$ down. The serial merge is a staircase, the **merge path**, which steps right when it takes from $a$ and down when it takes from $b$. After $k$ outputs it has taken $i$ keys from $a$ and $j$ from $b$, so it is somewhere on the diagonal $i + j = k$. The shaded cells, where $b$'s key is the smaller, all lie on one side of it, so a binary search along the diagonal finds the crossing.
 
 # %% tags=["remove-input"]
 page.show(drawings.merge_path())
+
+# %% [markdown]
+# Follow thread 2, which starts after eight outputs. How many of those came from $a$? At least three, since $b$ has only five keys, and at most seven. Try the middle, five, which leaves three from $b$. The last of those three is 9, which does precede $a$'s next key, 11, so five is enough. Try four. The fourth of $b$'s keys is 12, which could not have gone out ahead of $a$'s 8, so four is too few.
+# The answer is five. Thread 2 starts from 11 and 12, and has needed nothing from the other threads.
+
+# %% tags=["remove-input"]
 page.source(MERGE, "merge_path.cuh", start="// How many")
 page.source(MERGE, "path", start="__global__")
 
 # %% [markdown]
-# The load is now perfectly balanced, but neighbouring lanes are fifteen keys apart, so nothing coalesces. The cure is to use the same idea twice. A small kernel finds where each tile of 5,888 outputs begins. A block then knows which stretch of $a$ and which of $b$ it needs, and loads both into shared memory with coalesced reads. Its threads search and merge there, and the results pass through shared memory once more on the way out.
+# Every thread now has exactly the same work, which is fifteen outputs. But that puts neighbouring lanes fifteen keys apart, so nothing [coalesces](05_coalescing.ipynb). The cure is to use the same idea twice. A small kernel finds where each tile of 5,888 outputs begins. A block then knows which stretch of $a$ and which of $b$ it needs, and loads both into shared memory with coalesced reads. Its threads search and merge there, and the results pass through shared memory once more on the way out.
 
 # %% tags=["remove-input"]
 page.source(MERGE, "merge_tile.cuh", start="// Writes")
@@ -164,12 +180,12 @@ merged = merges.profiled["random", "tiles"]
 searching = merged.counters.launches[0]["metrics"]["gpu__time_duration.sum"] / merged.counters["nanoseconds"]
 page.say(
     f"The tiled merge reaches {merges.copy_share('random', 'tiles'):.0%} of $B_\\text{{copy}}$ on the {merges.gpu}, and {merges.copy_share('apart', 'tiles'):.0%} when all of $b$ precedes all of $a$. "
-    f"A merge needs two passes, and Nsight counts {2 * merged.counters.dram_bytes / merged.least_bytes:.2f} on the {merges.profiled.gpu}. "
-    f"The first kernel has {searching:.0%} of the time."
+    f"A merge needs two passes, and Nsight counts {2 * merged.counters.dram_bytes / merged.least_bytes:.2f}. "
+    f"On the {merges.profiled.gpu}, the kernel that finds the tiles has {searching:.0%} of the time."
 )
 
 # %% [markdown]
-# That first kernel is a large part of the gap to a copy. It has little to read, but each of its loads must wait for the one before.
+# That small kernel is a large part of the gap to a copy. It has little to read, but each of its loads must wait for the one before.
 #
 # ## Rung 2: merge sort
 #
@@ -186,9 +202,19 @@ page.say(outcome("merge_sort"))
 #
 # ## Rung 3: radix sort
 #
-# Treat a key as four *digits* of eight bits. Put the keys in order of their lowest digit, then of the next, and so on. Each round must be *stable*: keys with equal digits stay in the order in which they came. The last round then sorts by the top digit, and leaves its ties as the earlier rounds arranged them.
+# Treat a key as four *digits* of eight bits. Put the keys in order of their lowest digit, then of the next, and so on. Each round must be *stable*: keys with equal digits stay in the order in which they came. The last round then sorts by the top digit, and leaves its ties as the earlier rounds arranged them. In decimal, with Python's stable `sorted` for each round:
+
+# %%
+# NBVAL_CHECK_OUTPUT
+numbers = [47, 13, 42, 37, 12, 33]
+for name, digit in (("units", lambda key: key % 10), ("tens", lambda key: key // 10)):
+    numbers = sorted(numbers, key=digit)
+    print(f"by {name:5}", numbers)
+
+# %% [markdown]
+# The second round cannot tell 12 from 13, but the first has put them in order, and a stable round does not disturb them.
 #
-# Floats can be sorted in the same way. The bits of a positive float rise with its value, and those of a negative one rise as its value falls. So the first round flips some bits as it loads, and the last flips them back. Infinities need nothing special, $-0$ comes just before $+0$, and a NaN goes to the end that its sign names.
+# Floats can be sorted in the same way, once they have been turned into integers that have the same order, as for [radix select](11_histograms.ipynb). The first round flips the bits as it loads, and the last flips them back. Infinities need nothing special, $-0$ comes just before $+0$, and a NaN goes to the end that its sign names.
 
 # %% tags=["remove-input"]
 page.source(SORT, "keys.cuh", start="constexpr unsigned SIGN")
@@ -200,7 +226,15 @@ page.source(SORT, "keys.cuh", start="constexpr unsigned SIGN")
 # 2. the keys with the same digit in earlier tiles;
 # 3. the keys with the same digit earlier in its own tile.
 #
-# We have the tools for the first two. Take a histogram of each tile, and store the counts by digit and then by tile. The scan of that table, by the kernel from the chapter on scans, is the sum of both.
+# We have the tools for the first two. Take [a histogram](11_histograms.ipynb) of each tile, and store the counts by digit and then by tile, which is the order of the output. The exclusive [scan](10_scan.ipynb) of that table is the sum of both. Here are twenty keys in tiles of nine, with only three digits. Each entry gives a count and, in bold, the scan, taken row by row. That is the place from which those keys go:
+#
+# | | tile 0 | tile 1 | tile 2 |
+# |:--|:--|:--|:--|
+# | digit 0 | 3 from **0** | 4 from **3** | 1 from **7** |
+# | digit 1 | 4 from **8** | 2 from **12** | 0 from **14** |
+# | digit 2 | 2 from **14** | 3 from **16** | 1 from **19** |
+#
+# Tile 1's three keys with digit 2 go to places 16, 17 and 18, after the 14 keys with smaller digits and the two in tile 0. No other tile will touch those places.
 
 # %% tags=["remove-input"]
 page.source(SORT, "radix.py", start="def launch", stop="def direct")
@@ -209,10 +243,24 @@ page.source(SORT, "count_tiles.cu", folded=True)
 # %% [markdown]
 # The third count is the key's *rank*. Within the tile we play the same trick again, with a histogram for each warp, so that each warp has its own counter of the next free place for each digit. It takes its keys in *rows* of 32, one for each lane. Adding to the counters atomically would give every key a place, but CUDA does not say which lane would go first, and the round would not be stable.
 #
-# So each lane finds its *peers*, the lanes that hold the same digit. A ballot on one bit tells it which lanes agree with it on that bit, and eight ballots leave only the peers. Its place is the counter plus the number of peers below it. (`MATCH` selects another way to find them, which we shall time later.)
+# So each lane finds its *peers*, the lanes that hold the same digit. A ballot on one bit tells it which lanes agree with it on that bit, and those that agree on every bit are its peers. Here is lane 4's view of tile 1's first eight keys, whose digits have two bits:
+#
+# | lane | 0 | 1 | 2 | 3 | **4** | 5 | 6 | 7 |
+# |:--|--:|--:|--:|--:|--:|--:|--:|--:|
+# | digit | 10 | 00 | 01 | 00 | **10** | 01 | 00 | 10 |
+# | same low bit | 1 | 1 | 0 | 1 | 1 | 0 | 1 | 1 |
+# | same high bit | 1 | 0 | 0 | 0 | 1 | 0 | 0 | 1 |
+# | peer | 1 | 0 | 0 | 0 | 1 | 0 | 0 | 1 |
+#
+# A lane's place is the counter plus the number of its peers in lower lanes, so lane 4 gets the second of digit 2's places, which is 17 in the output. The last peer, lane 7, moves the counter on by three for the next row. Real digits take eight ballots. (`MATCH` selects another way to find the peers, which we shall time later.)
 
 # %% tags=["remove-input"]
 page.source(SORT, "ranking.cuh", start="// The lanes that hold")
+
+# %% [markdown]
+# The kernel puts the three counts together. `tile.rank` gives each key its place in the sorted *tile*, where digit 2 starts at 6 in our example. The digit's `shift`, here $16 - 6$, carries that to its place in the output.
+
+# %% tags=["remove-input"]
 page.source(SORT, "digit_tile.cuh", folded=True)
 page.source(SORT, "radix", start="template")
 page.say(outcome("radix"))
@@ -222,7 +270,7 @@ page.say(outcome("radix"))
 #
 # With fewer than half of the merge sort's passes, this is no faster. Look at that last store. A warp's 32 random keys have about $256\,(1 - (255/256)^{32}) \approx 30$ different digits, and each digit goes to a different part of the output. One request touches 30 sectors, where a coalesced one touches four.
 #
-# Yet the tile as a whole has many keys for each digit, and those will be neighbours in the output. So *stage* them: put the tile in order in shared memory, where scattering is cheap, and let neighbouring threads store neighbouring keys.
+# Yet the tile as a whole has many keys for each digit, and those will be neighbours in the output. So *stage* them: put the tile in order in shared memory, where scattering is cheap, and let neighbouring threads store neighbouring keys. The drawing shows tile 1 of our example.
 
 # %% tags=["remove-input"]
 page.show(drawings.staging())
@@ -231,7 +279,7 @@ page.source(SORT, "digit_tile.cuh", start="// Neighbouring threads", stop="// Th
 page.say(outcome("staged"))
 
 # %% [markdown]
-# How well do these stores coalesce? A tile of $T$ keys changes digit 255 times, so a row of 32 falls into $p = 1 + 31 \times 255 / T$ pieces on average. A piece of $\ell$ keys that starts anywhere touches $1 + (\ell - 1)/8$ sectors. Adding up the pieces gives
+# How well do these stores coalesce? A staged tile of $n_\text{tile}$ keys changes digit 255 times. A row of 32 has 31 gaps at which that may happen, so on average it falls into $p = 1 + 31 \times 255 / n_\text{tile}$ pieces. A piece of $\ell$ keys touches one sector with its first key, and each later key has one chance in eight of starting another, which makes $1 + (\ell - 1)/8$. Adding up the pieces gives
 #
 # $$\text{sectors per request} = p + \frac{32 - p}{8}.$$
 
@@ -247,9 +295,9 @@ for tile in (1024, 4096, TILE):
 #
 # A third of rung 4's passes only count. Adinets and Merrill's *Onesweep* removes nearly all of those with two observations.
 #
-# The first of our three counts does not depend on the order of the keys. So a single pass at the start can take the histograms of all four digits, with several copies of each bin to keep lanes out of each other's banks.
+# The first of our three counts does not depend on the order of the keys: a round moves keys about, but the same number of them still have a 7 in their top digit. So a single pass at the start can take the histograms of all four digits. (It keeps eight copies of each bin, to make bank conflicts rarer.)
 #
-# The second count is a scan across tiles, and we know how to do that inside a kernel: by decoupled look-back. A block draws a ticket for a tile, counts its digits, and publishes the counts at once. It then ranks and stages its keys, which gives the earlier tiles time to publish theirs. Only then does it look back. There are 256 sums to find, so each digit gets a thread.
+# The second count is a scan across tiles, and we know how to do that inside a kernel: by [decoupled look-back](10_scan.ipynb). Each row of our table of counts is scanned from left to right, and each tile's block has one column of it. A block draws a ticket for a tile, counts its digits, and publishes the counts at once. It then ranks and stages its keys, which gives the earlier tiles time to publish theirs. Only then does it look back. There are 256 sums to find, so each digit gets a thread.
 
 # %% tags=["remove-input"]
 page.source(SORT, "onesweep", start="template")
@@ -265,7 +313,7 @@ choices, by_size, storage = chapter.measure_together("sort.choices", "sort.sizes
 
 # %% tags=["remove-input"]
 rows = [[result.title, duration(result.p50), f"{choices.versus('random', result.name):.2f}×"] for result in choices.results("random")]
-page.show(Table(["2²⁴ random keys", "Time", "Of library"], rows, [f"{choices.provenance}."]))
+page.show(Table(["2²⁴ random keys", "Time", "Speed against the library"], rows, [f"{choices.provenance}."]))
 
 # %% [markdown]
 # The window is worth a few per cent, and large tiles a good deal more: besides storing longer pieces, they share each look-back among more keys. The surprise is `__match_any_sync`. That one instruction finds a lane's peers, and yet on random digits the sort is far slower with it than with eight ballots. Count cycles, not instructions.
@@ -284,35 +332,38 @@ if live:
 # %% [markdown]
 # ## Against CUB
 #
-# The comparison is fair only if both sides have the same duties. Both leave the input unchanged and write a separate output. CUB's temporary storage is allocated once, beforehand. Ours comes from PyTorch's caching allocator in each call, which after the first call takes no GPU time. Both clear their counters inside the timed span.
+# The comparison is fair only if both sides have the same duties. Both leave the input unchanged and write a separate output. CUB's temporary storage is allocated once, beforehand. Ours is asked of PyTorch in each call, but PyTorch keeps freed memory for reuse, so after the first call that takes no GPU time. Both clear their counters inside the timed span. In the table, *predicted* is the time of the passes at the speed of a copy.
 
 # %% tags=["remove-input"]
 rows = []
 for result in ladder.results("random"):
     expected = cost.get(result.name)
-    counts = [expected.launches, expected.passes, duration(predicted(result.name))] if expected else ["", "", ""]
+    counts = [expected.passes, duration(predicted(result.name))] if expected else ["", ""]
     spare = storage.data["bytes"].get(result.name)
     rows.append([result.title, *counts, duration(result.p50), "" if spare is None else size(spare)])
-note = f"2²⁴ random uint32 keys, which fill {size(4 * storage.data['n'])}. Temporary storage is beyond the input and the output. {ladder.provenance}."
-page.show(Table(["Sort", "Launches", "Passes", "At copy speed", "Time", "Temporary"], rows, [note]))
+note = f"2²⁴ random uint32 keys, which fill {size(4 * storage.data['n'])}. Spare memory is the temporary storage, beyond the input and the output. {ladder.provenance}."
+page.show(Table(["Sort", "Passes", "Predicted", "Time", "Spare memory"], rows, [note]))
 page.say(f"Our best rung sorts {n / ladder.best('random').p50 / 1000:.1f} billion keys a second, {ladder.versus('random'):.2f} times the speed of {ladder.library('random').title}.")
 
 # %% [markdown]
 # Every rung can leave its result on top of its input, but only the network needs no other memory. The rest need a spare array to move the keys through, and the one-sweep sort also keeps a kilobyte of look-back words for each tile in each round.
 #
-# Why is even the best rung well short of the speed of a copy? Here is the last rung under Nsight, launch by launch.
+# Why is even the best rung well short of the speed of a copy? Here is the last rung under Nsight: its count, and the first and last of its four rounds. Look for a unit that is nearly always busy.
 
 # %% tags=["remove-input"]
 profiled = ladder.profiled
-keys, rows = profiled.arguments("random")["n"], []
-for number, launch in enumerate(profiled["random", "onesweep"].counters.launches[1:]):
+keys, launches, columns = profiled.arguments("random")["n"], profiled["random", "onesweep"].counters.launches, []
+for launch in (launches[1], launches[2], launches[-1]):  # the very first clears the counters
     found = Counters([launch])
-    rows.append([
-        f"byte {number - 1}" if number else "count", duration(found["nanoseconds"] / 1000), found.dram_bytes / (4 * keys),
-        f"{32 * found['warp_instructions'] / keys:.0f}", *(f"{found[name]:.0f}%" for name in ("dram_percent", "l1_percent", ALU_BUSY)),
-    ])
+    columns.append({
+        "Time": duration(found["nanoseconds"] / 1000),
+        "Passes": found.dram_bytes / (4 * keys),
+        "Instructions a row": f"{32 * found['warp_instructions'] / keys:.0f}",
+        **{f"{unit} busy": f"{found[name]:.0f}%" for unit, name in (("DRAM", "dram_percent"), ("L1", "l1_percent"), ("ALU", ALU_BUSY))},
+    })
+rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
 note = f"Instructions are a warp's, for each row of 32 keys. L1 includes shared memory, and the ALU does integer logic and ballots. {profiled.provenance}."
-page.show(Table(["Launch", "Time", "Passes", "Instructions", "DRAM", "L1", "ALU"], rows, [note]))
+page.show(Table(["", "The count", "Round 1", "Round 4"], rows, [note]))
 page.say(
     f"For tiles of {TILE:,} we predicted {sectors_per_store(TILE):.1f} sectors for each store request. "
     f"In the last round Nsight counts {found['store_sectors'] / found['store_requests']:.1f}, which includes the look-back's words."
@@ -334,7 +385,7 @@ page.screenshot(
 # %% tags=["remove-input"]
 library = spreads.library("random")
 rows = [[case, duration(spreads[case, "onesweep"].p50), duration(spreads.library(case).p50), f"{spreads.versus(case):.2f}×"] for case in spreads.cases]
-page.show(Table(["2²⁴ keys", "One sweep", library.title, "Of library"], rows, [f"{spreads.provenance}."]))
+page.show(Table(["2²⁴ keys", "One sweep", library.title, "Speed against it"], rows, [f"{spreads.provenance}."]))
 page.show(figures.sweep(by_size, [library.name, "merge_sort", "onesweep"], by_size.cases, "Sorting floats", "keys", unit="µs", log=True))
 
 # %% [markdown]

@@ -62,19 +62,30 @@ if importlib.util.find_spec("kernelbook") is None:
 # %% tags=["hide-input"]
 from statistics import median
 
+import numpy as np
+
 import kernelbook as kb
 from kernelbook import chapter, figures, page
+from kernelbook.figures.style import figure3
 from kernelbook.figures.tables import Table, duration
 from kernelbook.kernels.irregular.bfs.drawings import frontier
+from kernelbook.kernels.irregular.kmeans.drawings import lloyd
+from kernelbook.kernels.irregular.nearest.drawings import widening
 from kernelbook.kernels.irregular.shortest_paths.drawings import phases
+from kernelbook.results.counters import Counters
 
 live = chapter.begin(mode)
 
 
-def times(run, *cases):
+def label(run, case):
+    names = {"road": "Roads", "power law": "Power law", "500²": "500 × 500 cells", "2048": "2,048 vertices"}
+    return names.get(case) or f"{run.arguments(case)['n']:,} points" + (", in clumps" if case == "clumps" else "")
+
+
+def times(run):
     """A row for each rung, and a column for each case."""
-    rows = [[result.title, *(duration(run[case, result.name].p50) for case in cases)] for result in run.results(cases[0])]
-    page.show(Table(["Rung", *cases], rows, [f"{run.provenance}."]))
+    rows = [[result.title, *(duration(run[case, result.name].p50) for case in run.cases)] for result in run.results(run.cases[0])]
+    page.show(Table(["Rung", *(label(run, case) for case in run.cases)], rows, [f"{run.provenance}."]))
 
 # %% [markdown]
 # We take all the measurements first. The timer will remark that the graph searches, and some of the baselines, wait for the GPU. Unlike most of the book's timings, theirs therefore include the host's work.
@@ -88,9 +99,9 @@ census, searches, hops, mazes, paths, rounds, clusters, neighbours, scaling = ch
 # %% [markdown]
 # ## Breadth-first search
 #
-# A graph is a set of *vertices* joined by *edges*. We store it as we stored [a sparse matrix](16_quantized_sparse.ipynb), in compressed rows with no values: the edges of vertex `v` lead to `columns[starts[v]]` up to `columns[starts[v + 1] - 1]`.
+# A graph is a set of *vertices* joined by *edges*. We store it as we stored [a sparse matrix](16_quantized_sparse.ipynb), in compressed rows with no values: the edges of vertex `v` lead to `columns[starts[v]]` up to `columns[starts[v + 1] - 1]`. Five vertices with the edges 0 → 1, 0 → 2, 2 → 3 and 4 → 0 have `columns` = 1, 2, 3, 0 and `starts` = 0, 2, 2, 3, 3, 4. Vertices 1 and 3 have empty lists.
 #
-# Breadth-first search (BFS) finds the fewest edges from a source to every vertex, a *level* at a time. The vertices of the latest level are the *frontier*. Follow all their edges, and whatever you reach for the first time is the next frontier. Within a level, everything can happen at once. Between levels, everyone must wait.
+# Breadth-first search (BFS) finds the fewest edges from a source to every vertex, a *level* at a time. The vertices of the latest level are the *frontier*. Follow all their edges, and whatever you reach for the first time is the next frontier. Within a level, everything can happen at once. Between levels, everyone must wait. In the drawing the vertices are the cells of a maze, and an edge joins any two that share a side.
 
 # %% tags=["remove-input"]
 page.show(frontier())
@@ -108,10 +119,11 @@ facts = {
     "Most edges of one vertex": lambda graph: max(graph["longest"]),
 }
 rows = [[name, *(f"{fact(shapes[case]):,}" for case in searches.cases)] for name, fact in facts.items()]
-page.show(Table(["", *searches.cases], rows, [f"{census.provenance}."]))
+page.show(Table(["", *(label(searches, case) for case in searches.cases)], rows, [f"{census.provenance}."]))
 
 # %% [markdown]
-# The first rung launches a thread for every vertex at every level, and most of them find that they have nothing to do. The second keeps a queue. Each vertex enters it once, so one array serves for the whole search, and the frontier is a window that slides along it.
+# The first rung launches a thread for every vertex at every level, and most of them find that they have nothing to do. The second keeps a queue. Each vertex enters it once, so one array serves for the whole search, and the frontier is a window that slides along it, from `head` to `end`. Newly found vertices are added at the `tail`. The host must read the tail after each level, to learn how many threads the next one needs.
+#
 # Several threads may reach a vertex together. `atomicCAS`, *compare and swap*, writes the new level only if the old one is still −1, and returns what it found, so exactly one of them wins. The queue's order differs from run to run. The levels do not, and every rung must match SciPy's exactly.
 
 # %% tags=["remove-input"]
@@ -123,11 +135,11 @@ page.source(BFS, "rungs.py", start="head, end = 0, 1")
 # %% [markdown]
 # ### A prediction
 #
-# Bytes are no guide here: at the speed of a copy, either graph could be read in well under a tenth of a millisecond. Count the things that must happen one after another instead. Each level costs a *round trip*, in which the host launches a kernel and waits to read the tail. The level also lasts as long as its slowest thread, which walks the frontier's longest list, of $d_\ell$ edges. So for $L$ levels,
+# Bytes are no guide here: at the speed of a copy, either graph could be read in well under a tenth of a millisecond. Count the things that must happen one after another instead. Each level costs a *round trip*, in which the host launches a kernel and waits to read the tail. The level also lasts as long as its slowest thread, which walks the frontier's longest list. Say that this has $e_\ell$ edges in level $\ell$. Then for $L$ levels,
 #
-# $$T \approx L\, t_\text{trip} + t_\text{edge} \sum_\ell d_\ell.$$
+# $$t \approx L\, t_\text{trip} + t_\text{edge} \sum_\ell e_\ell.$$
 #
-# We time the round trip with an empty frontier. An edge makes the thread wait for one access to L2 if its far end has been seen, and for three if not: the load, the swap and the addition. Take two, at about 0.15 µs each.
+# We time the round trip with an empty frontier. An edge makes the thread wait for one access to L2 if its far end has been seen, and for three if not: the load, the swap and the addition. Take two, and allow each 0.15 µs, a round figure for [L2's latency](03_memory.ipynb).
 
 # %%
 trip_us, edge_us = median(census.data["round_trip_us"]), 2 * 0.15
@@ -138,16 +150,18 @@ def predicted_us(graph):
 
 # %% tags=["remove-input"]
 terms = {case: predicted_us(shapes[case]) for case in searches.cases}
-rows = [[case, *map(duration, (*both, sum(both), searches[case, "queue"].p50))] for case, both in terms.items()]
+columns = [map(duration, (*both, sum(both), searches[case, "queue"].p50)) for case, both in terms.items()]
+rows = list(zip(("Round trips", "Longest lists", "Predicted time", "Measured time"), *columns, strict=True))
 note = f"The queue rung. A round trip takes {duration(trip_us)}, and depends mostly on the host. {searches.provenance}."
-page.show(Table(["Graph", "Round trips", "Longest lists", "Predicted", "Measured"], rows, [note]))
+page.show(Table(["", *(label(searches, case) for case in searches.cases)], rows, [note]))
 
 # %% [markdown]
 # The model names a different culprit for each graph. On the roads the GPU waits for the host, and that accounts for nearly all of the time. On the power-law graph it waits for a handful of threads. There the prediction is low, as the next measurement will explain.
 #
 # ### Hubs: cut the lists into pieces
 #
-# If a vertex is too unequal a unit of work, queue something else. Rung 3 cuts each new vertex's list into *pieces* of at most 32 edges, and queues those. Eight lanes share a piece, so they read `columns` together, and a hub is spread over many SMs.
+# If a vertex is too unequal a unit of work, queue something else. Rung 3 cuts each new vertex's list into *pieces* of at most 32 edges, and queues those. A vertex whose edges are numbers 100 to 169 is queued as three entries: 100 to 131, 132 to 163 and 164 to 169. Eight lanes share a piece, so they read `columns` together, and no lane follows more than four edges in a level, whatever the graph. A hub of 16,000 edges becomes 500 pieces, and is spread over sixteen blocks.
+#
 # Winners no longer go to the tail one by one, either. The block [scans](10_scan.ipynb) its counts and takes room for all of them with one atomic.
 
 # %% tags=["remove-input"]
@@ -158,19 +172,17 @@ page.source(BFS, "pieces.cuh", folded=True)
 # To see the difference in Nsight Compute, we start at the largest hub and stop after two levels. The first frontier is then one very long list, and the second is thousands of lists of every length.
 
 # %% tags=["remove-input"]
-from kernelbook.results.counters import Counters
-
 rows = []
 for level in (0, 1):
     for rung in ("queue", "pieces"):
         result = hops.profiled["two hops", rung]
         found = Counters([result.counters.launches[1 + level]])
-        rows.append([f"{level}: {rung}", f"{found['blocks']:,.0f}", f"{found['active_lanes']:.1f}", duration(found["nanoseconds"] / 1000)])
+        rows.append([f"{('first', 'second')[level]}, {rung}", f"{found['blocks']:,.0f}", f"{found['active_lanes']:.1f}", duration(found["nanoseconds"] / 1000)])
 two = shapes["two hops"]
 note = f"The frontiers have {two['edges'][0]:,} and {two['edges'][1]:,} edges. Durations are Nsight's. {hops.profiled.provenance}."
 page.show(Table(["Level and rung", "Blocks", "Active lanes of 32", "Duration"], rows, [note]))
 hub = Counters([hops.profiled["two hops", "queue"].counters.launches[1]])
-page.say(f"The hub's thread takes {hub['nanoseconds'] / 1000 / two['edges'][0]:.2f} µs an edge, where we allowed {edge_us:.2f}. Nearly all of its neighbours are new, and so cost three accesses.")
+page.say(f"The hub's thread takes {hub['nanoseconds'] / 1000 / two['edges'][0]:.2f} µs an edge, where we allowed {edge_us:.2f}. Nearly all of its neighbours are new, and so cost three accesses. Nsight also empties the caches before each launch, so the first of the three goes to DRAM.")
 
 # %% [markdown]
 # With a thread for each vertex, the hub is one lane of one warp on one SM. In the next level about half of the lanes are active on average, which sounds tolerable and hides the real loss: the launch lasts until its longest list is done, long after the other warps have left. Pieces are over a hundred times as fast on both.
@@ -182,7 +194,7 @@ page.say(f"The hub's thread takes {hub['nanoseconds'] / 1000 / two['edges'][0]:.
 # %% tags=["remove-input"]
 page.source(BFS, "hybrid", start="__shared__")
 page.source(BFS, "pieces.py", start="level, head, end = 0", stop="def every_level_wide")
-times(searches, *searches.cases)
+times(searches)
 levels = len(shapes["road"]["vertices"])
 page.say(
     f"Pieces make the power-law search {searches['power law', 'queue'].p50 / searches['power law', 'pieces'].p50:.0f} times as fast as the queue. "
@@ -204,43 +216,69 @@ if live:
     assert hybrid(columns, starts, source=0).tolist() == [0, 1, 1, 2, -1]
 
 # %% [markdown]
-# ### On a grid
+# ### A maze
 #
 # A maze is a road graph that needs no lists, because a cell's four neighbours are known from its index. If we want only the distance from one cell to another, it needs no levels either, just one bit a cell for "wall, or already reached". The bits of a 500 × 500 maze take 31 KiB, and fit in shared memory. That shortens the chain: a single `atomicOr` tests a cell and claims it, without leaving the SM.
 
 # %% tags=["remove-input"]
 page.source(mazes.operation, "shared", folded=True)
-times(mazes, "500²")
+times(mazes)
 
 # %% [markdown]
-# A quarter of the cells are walls, and the path runs from corner to corner. PyTorch floods the whole grid at each step.
+# A quarter of the cells are walls, and the path runs from corner to corner, which is about a thousand levels. Both rungs are the same kernel in one block, so the difference between them is the trip to L2 for the bits, in every level. PyTorch floods the whole grid at each step.
 #
 # ## All-pairs shortest paths
 #
-# Now give each edge a length, and ask for the distance between every two of $N$ vertices. Start with a matrix $D$ of the edges' lengths, with $\infty$ where there is none. Floyd and Warshall's method admits the vertices one at a time as stopping places. In step $k$, for all $i$ and $j$,
+# Now give each edge a length, and ask for the distance between every two of $n$ vertices. Start with a matrix $D$ of the edges' lengths, with $\infty$ where there is none. Floyd and Warshall's method admits the vertices one at a time as stopping places. In step $k$, every pair $i, j$ asks whether it is shorter to go by way of $k$:
 #
 # $$D_{ij} \leftarrow \min(D_{ij},\; D_{ik} + D_{kj}).$$
 #
-# Put $+$ for $\min$ and $\times$ for $+$, and this is the inner line of a matrix product. It is called a *min-plus product*, and nothing about it is irregular. The catch is that $k$ must be the *outer* loop, since each step reads what the last one wrote. Rung 1, like our PyTorch baseline, makes a pass over the whole matrix for each $k$, to do two operations on each element.
+# Here are four vertices in a line, with short edges between neighbours, and two long edges that skip a vertex. We watch the distances from vertex 0.
+
+# %%
+# NBVAL_CHECK_OUTPUT
+inf = np.inf
+D = np.array([
+    [0,   3,   7,   inf],
+    [inf, 0,   1,   8],
+    [inf, inf, 0,   2],
+    [inf, inf, inf, 0],
+])  # fmt: skip
+for k in range(4):
+    D = np.minimum(D, D[:, [k]] + D[[k], :])
+    print(f"after step {k}: {D[0]}")
+
+# %% [markdown]
+# Step 1 finds that vertex 2 is only $3 + 1$ away. Step 2 builds on that 4 to reach vertex 3 in $4 + 2$.
 #
-# The blocked method admits 64 vertices in a round, and does it in three phases. The tile on the diagonal, the *pivot*, depends only on itself, so one block takes it through the 64 steps. The tiles in its row and column depend on themselves and on the finished pivot. Every other tile depends only on that row and that column, which are now fixed. In the last two phases the order of $k$ no longer matters, and [SGEMM's](12_sgemm.ipynb) tiles in shared memory and in registers apply unchanged.
+# In the formula, put $+$ for $\min$ and $\times$ for $+$, and it is the inner line of a matrix product. It is called a *min-plus product*, and nothing about it is irregular. The catch is that $k$ must be the *outer* loop, since each step reads what the last one wrote. Rung 1, like our PyTorch baseline, makes a pass over the whole matrix for each $k$, to do two operations on each element.
+#
+# The *blocked* method makes one pass serve 64 vertices. Cut the matrix into tiles of 64 × 64, and take the vertices in groups to match. A round admits one group, in three phases.
+#
+# 1. The *pivot* is the tile on the diagonal, which holds the distances within the group. It depends only on itself, so one block takes it through the 64 steps in shared memory.
+# 2. The other tiles of its row hold the distances from the group to elsewhere. The pivot now has the best way between any two members, so such a path has only to choose the member at which it leaves. That is one min-plus product with the pivot. The tiles of its column are treated likewise.
+# 3. Any other path that gains from the group runs to some member and on from there. Both halves are now known, so each remaining tile takes one product, of a tile from the pivot's column and one from its row.
+#
+# In the last two phases the order of $k$ no longer matters, and [SGEMM's](12_sgemm.ipynb) tiles in shared memory and in registers apply unchanged.
 
 # %% tags=["remove-input"]
-page.source(paths.operation, "stepwise", folded=True)
 page.show(phases())
+page.source(paths.operation, "stepwise", folded=True)
 page.source(paths.operation, "registers", start="// Phase 2")
 page.source(paths.operation, "registers", start="// Phase 1", stop="// Phase 2", folded=True)
 
 # %% [markdown]
-# The roof is not SGEMM's, though. A multiplication and an addition fuse into one instruction, but an addition and a minimum of floats take two, and tensor cores can do neither. The best that we can hope for is half of the fp32 peak $P$:
+# The roof is not SGEMM's, though. A multiplication and an addition fuse into one instruction, but an addition and a minimum of floats take two, and tensor cores can do neither. The best that we can hope for is half of the fp32 peak $P$, and there are $F = 2n^3$ operations to do:
 #
-# $$T \ge \frac{2N^3}{P / 2}.$$
+# $$t \ge \frac{2n^3}{P / 2}.$$
+#
+# As for bytes, rung 1 reads the matrix $n$ times. The blocked method reads three tiles for each one that it updates, but has only $n / 64$ rounds.
 
 # %%
 # NBVAL_CHECK_OUTPUT
-N, peak = 2048, 67e12  # an H100 or H200
-print(f"at least {2 * N**3 / (peak / 2) * 1e6:.0f} µs, in {3 * N // 64} launches")
-print(f"a launch for each vertex reads {4 * N**3 / 1e9:.0f} GB; blocked, about {4 * N**3 * 3 / 64 / 1e9:.1f} GB")
+n, peak = 2048, 67e12  # an H100 or H200
+print(f"at least {2 * n**3 / (peak / 2) * 1e6:.0f} µs, in {3 * n // 64} launches")
+print(f"a launch for each vertex reads {4 * n**3 / 1e9:.0f} GB; blocked, about {4 * n**3 * 3 / 64 / 1e9:.1f} GB")
 
 # %% tags=["remove-input"]
 page.show(figures.ladder(paths, "2048", "All-pairs shortest paths, 2,048 vertices"))
@@ -248,31 +286,44 @@ best = paths["2048", "registers"]
 page.say(f"The last rung takes {duration(best.p50)}, which is {best.flop_rate / (paths.roofs.peak / 2):.0%} of the min-plus roof, and is {paths.versus('2048'):.0f} times as fast as PyTorch.")
 spans = {phase: median(samples) for phase, samples in rounds.data.items()}
 rows = [[phase, tiles, f"{tiles / 32**2:.1%}", duration(us), f"{us / sum(spans.values()):.0%}"] for (phase, us), tiles in zip(spans.items(), (1, 62, 31**2), strict=True)]
-page.show(Table(["Phase", "Blocks", "Of the work", "A launch", "Of the time"], rows, [f"Each phase timed alone. {rounds.provenance}."]))
+page.show(Table(["Phase", "Blocks", "Of the work", "Time", "Of the time"], rows, [f"Each phase timed alone. {rounds.provenance}."]))
 
 # %% [markdown]
-# Rung 2 has tiles of 32 and one element a thread, and rung 3 is the one described. The table shows where much of the remaining gap lies. Two of a round's three launches have too few blocks to fill the GPU, so they take far more of the time than of the work. Their share shrinks as $N$ grows. The third phase alone runs at about half of the roof. It is a product with an inner dimension of only 64, so a block loads three tiles and stores one for a short loop, and has no next tile to prefetch.
+# The dashed line is the full peak, so our roof is at half of it. Rung 1 is not timed, and PyTorch's bar stands for its design. Rung 2 has tiles of 32 and one element a thread, and rung 3 is the one described.
 #
-# With whole lengths every sum is exact in fp32, so the check allows no error at all. SciPy is the judge up to 512 vertices. Beyond that it is too slow, and the plain method in fp64, itself tested against SciPy, takes over. The power-law search above has such a stand-in too.
+# The table shows where much of the remaining gap lies. Two of a round's three launches have too few blocks to fill the GPU, so they take far more of the time than of the work. Their share shrinks as $n$ grows. The third phase alone runs at about half of the roof. It is a product with an inner dimension of only 64, so a block loads three tiles and stores one for a short loop, and has no next tile to prefetch.
+#
+# With whole lengths every sum is exact in fp32, so the check allows no error at all. SciPy is the judge up to 512 vertices. Beyond that it is too slow, and the plain method in fp64, itself tested against SciPy, takes over. (The large power-law graph above is likewise judged by a simple search that is tested against SciPy's.)
 #
 # ## K-means
 #
-# K-means divides points into $k$ clusters, each with a centre called its *centroid*. Lloyd's method repeats one step: label each point with its nearest centroid, then move each centroid to the mean of its points. A centroid with no points stays where it is. The result is only a local optimum, so it means little until three things are stated.
+# K-means divides points into $k$ clusters, each with a centre called its *centroid*. Lloyd's method repeats one step: label each point with its nearest centroid, then move each centroid to the mean of its points. A centroid with no points stays where it is.
+
+# %% tags=["remove-input"]
+page.show(lloyd())
+
+# %% [markdown]
+# In the drawing's first step, the green centroid takes part of the blue one's blob. The second puts that right, and the third changes nothing. No step can increase the points' total squared distance from their centroids, so the method comes to rest. But where it does so depends on where it began, and two programs cannot be compared until three things are stated.
 #
 # - **The start.** We use *k-means++*, from a seed. The first centroid is a random point, and each later one is a point drawn with a chance proportional to its squared distance from those already chosen.
 # - **The end.** We stop after the first step in which no centroid moves further than a distance `settled`, or after `steps` steps. With no `settled`, there are exactly `steps`. The labels are those from before the last move.
-# - **The rounding.** Among millions of points, some lie within a rounding error of a boundary, and one changed label changes every later step. So distances are fp32 with no fused multiply-add, and sums are fp64, whose dependence on the order of the atomics all but vanishes when the mean is rounded to fp32. The check can then insist on every label.
+# - **The rounding.** Among millions of points, some lie within a rounding error of a boundary, and one changed label changes every later step. So we fix how a distance is rounded: in fp32, with no fused multiply-add. The sums are made by atomics, in any order, so we keep them in fp64, and their varying last bits almost always vanish when the mean is rounded to fp32. The check can then insist on every label.
 #
-# A step is [a histogram](11_histograms.ipynb) whose bins are found by a search, and which adds up coordinates as well as counts. With five clusters it is the worst kind of histogram, in which every lane wants the same few bins. An fp64 `atomicAdd` in shared memory is a loop round a compare-and-swap, so each collision means another try. Giving each lane a copy of the table leaves only the collisions between warps.
+# A step is [a histogram](11_histograms.ipynb) whose bins are found by a search, and which adds up coordinates as well as counts. With five clusters, every lane wants one of the same few bins.
+#
+# That did no harm when we only counted, because one instruction could add up the lanes that shared a bin. But shared memory has no instruction that adds fp64 numbers. Each lane must read the old sum, add to it, and store the result with a compare-and-swap, which fails if another lane has got there first. Of the lanes that share a bin, only one succeeds at each try. With 32 lanes and five bins, some bin has at least seven, so the warp needs at least seven tries.
+#
+# The cure is the histogram's: give each lane its own copy of the table. That leaves only the collisions between warps, and most additions should succeed at the first try.
 
 # %% tags=["remove-input"]
 page.source(clusters.operation, "lane_tables", start="for (int c = 0; c < k", stop="__syncthreads")
 page.source(clusters.operation, "lane_tables", folded=True)
-times(clusters, *clusters.cases)
+times(clusters)
 step_us = clusters["catalogue", "lane_tables"].p50 / clusters.arguments("catalogue")["steps"]
 page.say(
-    f"The catalogue's case is 10,000 points and 30 steps, at {duration(step_us)} a step: little more than the latency of two small kernels. "
-    f"The large one is {clusters.arguments('large')['n']:,} points and 5 steps. A step must read 8 bytes a point, and the last must also write a label of 4. By that count the second rung runs at {clusters.copy_share('large', 'lane_tables'):.0%} of the speed of a copy."
+    f"The large case, of {clusters.arguments('large')['steps']} steps, runs {clusters['large', 'one_table'].p50 / clusters['large', 'lane_tables'].p50:.1f} times as fast with a table for each lane. "
+    f"A step must read 8 bytes a point, and the last must also write a label of 4. By that count the second rung reaches {clusters.copy_share('large', 'lane_tables'):.0%} of $B_\\text{{copy}}$. "
+    f"The small case takes {duration(step_us)} for each of its {clusters.arguments('catalogue')['steps']} steps, which is little more than the latency of two small kernels."
 )
 
 # %% [markdown]
@@ -290,26 +341,26 @@ if live:
 # %% [markdown]
 # ## Nearest neighbours
 #
-# For each of $N$ points in space, which other point is closest? The direct answer tries all pairs. As in a matrix product, a value that has been loaded should be used many times, so each lane keeps eight points in registers and tests every candidate against them all.
+# For each of $n$ points in space, which other point is closest? The direct answer tries all pairs. As in a matrix product, a value that has been loaded should be used many times, so each lane keeps eight points in registers and tests every candidate against them all.
 
 # %% tags=["remove-input"]
 NEAREST = neighbours.operation
 page.source(NEAREST, "all_pairs", start="__global__")
 
 # %% [markdown]
-# Count the instructions for one pair. There are three subtractions, a multiplication and two fused multiply-adds; then two comparisons, and two selections to keep the distance and the index. That makes ten. Each of an SM's four schedulers issues at most one instruction a cycle, for 32 lanes.
+# Count the instructions for one pair. There are three subtractions, a multiplication and two fused multiply-adds; then two comparisons, with the best distance so far and with the point's own index; and two selections, to keep the distance and the index. That makes ten. Each of an SM's four schedulers issues at most one instruction a cycle, for 32 lanes.
 
 # %%
 # NBVAL_CHECK_OUTPUT
-N, sms, clock = 2**16, 132, 1.98e9  # an H100 or H200 at its boost clock
-instructions = 10 * N**2 / 32
+n, sms, clock = 2**16, 132, 1.98e9  # an H100 or H200 at its boost clock
+instructions = 10 * n**2 / 32
 print(f"{instructions / 1e9:.2f} billion warp instructions, at least {instructions / (4 * sms * clock) * 1e3:.2f} ms")
 
 # %% tags=["remove-input"]
 found = neighbours.profiled["uniform", "all_pairs"].counters
 pairs = neighbours.profiled.arguments("uniform")["n"] ** 2
 page.say(
-    f"It takes {duration(neighbours['uniform', 'all_pairs'].p50)}. Nsight counts {32 * found['warp_instructions'] / pairs:.1f} instructions a pair, with the loads and the loop, "
+    f"It takes {duration(neighbours['uniform', 'all_pairs'].p50)} on the {neighbours.gpu}. Nsight counts {32 * found['warp_instructions'] / pairs:.1f} instructions a pair, with the loads and the loop, "
     f"and the schedulers issue in {found['issue_percent']:.0f}% of their cycles."
 )
 page.screenshot(
@@ -322,22 +373,26 @@ page.screenshot(
 #
 # ### A uniform grid
 #
-# Cut the box round the points into about $N$ equal cells, and make a list of the points in each. The lists differ in length, so we store them as we stored the graph, end to end, with an array of offsets. Building that is a sort by counting, from parts that we already have:
+# Cut the box round the points into about $n$ equal cells, and make a list of the points in each. The lists differ in length, so we store them as we stored the graph, end to end, with an array of offsets. Building that is a sort by counting, from parts that we already have:
 #
 # 1. **Count** the points of each cell with `atomicAdd`. The value that it returns is the point's place within its cell.
 # 2. **Scan** the counts, which gives the offset of each cell's list.
 # 3. **Scatter** each point to its cell's offset plus its place.
 #
-# Every array's size is known beforehand, so the host never waits. The boids of a later chapter use the same code.
+# If five points fall in cells 2, 0, 2, 1 and 2, the counts are 1, 1 and 3, and the offsets are 0, 1 and 2. Cell 2's points get the places 0, 1 and 2 from the atomic, in some order, and so fill entries 2 to 4. Every array's size is known beforehand, so the host never waits. [The boids](26_boids.ipynb) of a later chapter use the same code.
 
 # %% tags=["remove-input"]
 page.source("irregular/grid", "binning.cu", folded=True)
+
+# %% [markdown]
+# A point first looks as far as the width of one cell, which means searching its own cell and the 26 round it. That is not always enough. If the best that it finds is further away than the radius that it has covered, something nearer may lie just outside, so it searches again with that distance as the radius. The drawing shows such a case, in a plane. (If it finds nothing at all, it doubles the radius.)
+
+# %% tags=["remove-input"]
+page.show(widening())
 page.source(NEAREST, "grid", start="Neighbour best;", stop="// Each block writes")
 
 # %% [markdown]
-# A point first searches its own cell and the 26 round it. That is not always enough. If the best that it finds is further away than the radius that it has covered, something nearer may lie just outside, so it searches again with that distance as the radius. If it finds nothing, it doubles the radius. The answer is therefore exact wherever the points lie. Ties go to the lowest index, so the order within a cell does not matter.
-#
-# With a point a cell, each one tests about 27 others and not $N$.
+# The answer is therefore exact wherever the points lie. Ties go to the lowest index, so the order within a cell does not matter. With a point a cell, each one tests about 27 others and not $n$, so the work should grow as $n$ where that of all pairs grows as $n^2$.
 
 # %% tags=["remove-input"]
 def by_size(run):
@@ -345,12 +400,12 @@ def by_size(run):
 
 
 page.show(figures.curves(scaling, by_size, "Nearest neighbours of uniform points", "points", "µs", log="xy", ticks=[4**5, 4**7, 4**9, 4**11]))
-times(neighbours, *neighbours.cases)
+times(neighbours)
 
 # %% [markdown]
-# The catalogue's case has 10,000 points, and the other two have 65,536. The grid's times include finding the box and building the lists. That is eight launches in all, so on a few thousand points the all-pairs kernel wins. From then on the gap widens with $N$.
+# The grid's times include finding the box and building the lists. That is eight launches in all, so on a few thousand points the all-pairs kernel wins. From then on the gap widens with $n$.
 #
-# But compare the last two columns. *Clumps* gathers the same number of points into eight tight clusters. All pairs does not notice. On the grid most cells are now empty and a few hold hundreds or thousands of points, and most of the advantage is gone. A uniform grid is for points of roughly uniform density. For others there are trees, which divide space finely only where the points are.
+# But compare the last two columns. The last gathers the same number of points into eight tight clusters. All pairs does not notice. On the grid most cells are now empty and a few hold hundreds or thousands of points, and most of the advantage is gone. A uniform grid is for points of roughly uniform density. For others there are trees, which divide space finely only where the points are.
 #
 # ## Summary
 #
@@ -363,14 +418,14 @@ times(neighbours, *neighbours.cases)
 # This chapter has no gates. Like every operation in the book, each of its five must run at least half as fast as its library baseline. These baselines are plain PyTorch, which has no kernels of its own for such work. We have not run a specialist library such as cuGraph or cuML, which would be a harder test.
 
 # %% tags=["remove-input"]
-compared = {"BFS": searches, "BFS on a grid": mazes, "Shortest paths": paths, "K-means": clusters, "Nearest": neighbours}
-rows = [[f"{name}: {case}", duration(run.best(case).p50), f"{run.versus(case):,.1f}×"] for name, run in compared.items() for case in run.cases]
-page.show(Table(["Case", "Our best", "Against PyTorch"], rows, [f"{origin}." for origin in dict.fromkeys(run.provenance for run in compared.values())]))
+compared = {"BFS": searches, "Maze": mazes, "Shortest paths": paths, "K-means": clusters, "Nearest": neighbours}
+rows = [[f"{name}: {label(run, case).lower()}", duration(run.best(case).p50), f"{figure3(run.versus(case))}×"] for name, run in compared.items() for case in run.cases]
+page.show(Table(["Case", "Our best", "Speed against PyTorch"], rows, [f"{origin}." for origin in dict.fromkeys(run.provenance for run in compared.values())]))
 
 # %% [markdown]
 # ## Exercises
 #
-# **1. Good news is rare.** Four of the ten instructions for a pair keep track of the best so far. Yet among $N$ candidates in random order, the best improves only about $\ln N$ times. Write an all-pairs search that spends fewer on the others, and runs at least 1.2 times as fast as rung 1. Ties must still go to the lowest index, and a lone point gets −1.
+# **1. Good news is rare.** Four of the ten instructions for a pair keep track of the best so far. Yet among $n$ candidates in random order, the best improves only about $\ln n$ times. Write an all-pairs search that spends fewer on the others, and runs at least 1.2 times as fast as rung 1. Ties must still go to the lowest index, and a lone point gets −1.
 
 # %% language="cuda"
 # // Launch: grid=cdiv(n, 32), block=128

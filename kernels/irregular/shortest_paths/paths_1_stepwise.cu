@@ -7,6 +7,7 @@ __global__ void through(float* d, int n, int k) {
   if (length < d[i * n + j]) d[i * n + j] = length;
 }
 
+// Every rung starts from a copy of its input. A thread owns one element.
 __global__ void copy(const float* from, float* to, int count) {
   const int i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i < count) to[i] = from[i];

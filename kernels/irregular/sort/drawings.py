@@ -69,7 +69,7 @@ def merge_path() -> Picture:
 
 
 def staging() -> Picture:
-    digits, starts, colours = [2, 0, 1, 0, 2, 1, 0, 2, 0], [1, 8, 14], [BLUE, ORANGE, GREEN]
+    digits, starts, colours = [2, 0, 1, 0, 2, 1, 0, 2, 0], [3, 12, 16], [BLUE, ORANGE, GREEN]
     order = sorted(range(len(digits)), key=digits.__getitem__)
     with canvas(3.0, "One tile's keys in one round, with three digits") as drawing:
         axes = drawing.axes
@@ -78,8 +78,10 @@ def staging() -> Picture:
             box(axes, left, top, 1, 1, colours[digits[index]])
             text(axes, left + 0.5, top + 0.53, "abcdefghi"[index], INK if digits[index] == 1 else "white")
 
-        for place in range(19):
+        for place in range(20):
             box(axes, place, 5.6, 1, 1, PALE)
+        for start in starts:
+            text(axes, start + 0.5, 7.2, str(start), GREY, 10.5)
         for place, index in enumerate(order):
             target = starts[digits[index]] + digits[:index].count(digits[index])
             draw(5 + index, 0, index)
@@ -87,10 +89,10 @@ def staging() -> Picture:
             draw(target, 5.6, index)
             arrow(axes, (5.5 + index, 1), (5.5 + place, 2.8))
             arrow(axes, (5.5 + place, 3.8), (target + 0.5, 5.6))
-        for top, name in ((0.5, "registers"), (3.3, "shared memory"), (7.2, "the output")):
+        for top, name in ((0.5, "registers"), (3.3, "shared memory"), (4.9, "the output")):
             text(axes, 2.2, top, name, GREY, 10.5)
         key(axes, {colour: f"digit {digit}" for digit, colour in enumerate(colours)} | {PALE: "other tiles"})
-        frame(axes, 19.2, 7.7)
+        frame(axes, 20.2, 7.7)
         drawing.legend(4)
         drawing.alt = (
             "Nine keys with mixed digits move from registers to shared memory, where they are grouped by digit and "
