@@ -22,15 +22,17 @@ class TensorMap:
     tensor: Tensor
     box: tuple[int, ...]
     swizzle: int
+    tf32: bool = False
 
     def encoded(self) -> np.ndarray[Any, Any]:
         """The driver's 128 bytes, as a struct that CuPy passes by value."""
         from cuda.bindings import driver
 
         tensor, size = self.tensor, self.tensor.element_size()
+        element = "TFLOAT32" if self.tf32 else _ELEMENTS[size]
         swizzle = f"{self.swizzle}B" if self.swizzle else "NONE"
         status, made = driver.cuTensorMapEncodeTiled(
-            getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{_ELEMENTS[size]}"),
+            getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{element}"),
             tensor.ndim,
             tensor.data_ptr(),
             [driver.cuuint64_t(length) for length in tensor.shape[::-1]],
@@ -55,8 +57,13 @@ def can_map(tensor: Tensor) -> bool:
     return tensor.numel() > 0 and tensor.stride(-1) == 1 and all(start % 16 == 0 for start in starts)
 
 
-def tensor_map(tensor: Tensor, box: Sequence[int], swizzle: int = 128) -> TensorMap:
-    """`box` is what one request copies, in torch's order of axes. `swizzle` is 0, 32, 64 or 128 bytes."""
+def tensor_map(tensor: Tensor, box: Sequence[int], swizzle: int = 128, tf32: bool = False) -> TensorMap:
+    """`box` is what one request copies, in torch's order of axes. `swizzle` is 0, 32, 64 or 128 bytes.
+
+    With `tf32`, the copy rounds fp32 to the nearest TF32. Left to itself, wgmma would cut the low bits off.
+    """
+    if tf32 and str(tensor.dtype) != "torch.float32":
+        raise Refused(f"Only float32 can be rounded to TF32, not {tensor.dtype}.")
     if not 2 <= tensor.ndim <= 5 or len(box) != tensor.ndim or not all(1 <= side <= 256 for side in box):
         raise Refused(f"A tensor map has 2 to 5 axes and a box of 1 to 256 along each, not {tuple(box)}.")
     if not can_map(tensor):
@@ -70,4 +77,4 @@ def tensor_map(tensor: Tensor, box: Sequence[int], swizzle: int = 128) -> Tensor
             f"A box's rows are a multiple of 16 bytes, and no longer than a swizzle of 32, 64 or 128; "
             f"these have {row} bytes, with swizzle={swizzle}."
         )
-    return TensorMap(tensor, tuple(box), swizzle)
+    return TensorMap(tensor, tuple(box), swizzle, tf32)

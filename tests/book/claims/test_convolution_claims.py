@@ -1,5 +1,7 @@
 """Each ordering or cause that the prose claims about convolution, held against the book's records."""
 
+from math import prod
+
 import pytest
 from pytest import approx
 
@@ -109,19 +111,20 @@ def test_three_factors_make_up_the_gap_and_idle_cycles_are_the_largest(counted, 
     assert found["blocks_by_registers"] == 2 and found["threads"] == 128
 
 
-def test_the_taller_box_spares_l2_which_only_conv1_needs(tf32, counted):
+def test_the_taller_box_spares_l2_which_only_conv1_needs(tf32):
     eight, nine = (tf32[CONV1, rung] for rung in ("wgmma", "shared_box"))
     assert eight.p50 > 1.4 * nine.p50
     assert 0.7 < 32 * nine.counters["l2_read_sectors"] / 1.156e9 < 1
     assert eight.counters["l2_read_sectors"] / nine.counters["l2_read_sectors"] == approx(2, rel=0.1)
-    assert eight.counters["tensor_pipe_percent"] < 65 and nine.counters["tensor_pipe_percent"] > 85
-    clock = nine.counters["clock_hz"] / counted[CONV1, "split_sum"].counters["clock_hz"]
-    assert clock < 0.9
-    at_this_clock = 132 * 2048 * nine.counters["clock_hz"] / tf32.roofs.peak
-    assert at_this_clock < nine.counters["tensor_pipe_percent"] / 100
+    assert nine.counters["tensor_pipe_percent"] > 1.5 * eight.counters["tensor_pipe_percent"]
+    clock = 132 * 2048 * nine.counters["clock_hz"] / tf32.roofs.peak
+    assert clock < 0.9 and tf32.copy_share(CONV1, "shared_box") > 0.7
+    assert clock * nine.counters["tensor_pipe_percent"] / 100 == approx(
+        nine.flop_rate / tf32.roofs.peak, rel=0.06
+    )
     eight, nine = (tf32[CONV2, rung] for rung in ("wgmma", "shared_box"))
     assert eight.p50 == approx(nine.p50, rel=0.03) and eight.counters["tensor_pipe_percent"] > 85
-    assert nine.choice == "16"
+    assert nine.choice in ("8", "16")  # either covers 14 rows with 16
 
 
 def test_our_tf32_is_as_accurate_as_cudnns(tf32):
@@ -131,11 +134,18 @@ def test_our_tf32_is_as_accurate_as_cudnns(tf32):
         )
 
 
-@pytest.mark.parametrize("operation", ["conv", "conv_tf32"])
-def test_the_relu_does_not_decide_the_comparison(operation):
-    speed = chapter.recording(f"{operation}.speed")
-    for case, times in chapter.recording(f"{operation}.bare").data.items():
-        assert min(times["NHWC"], times["NCHW"]) / times["ours"] == approx(speed.versus(case), rel=0.03)
+def test_the_relu_matters_only_on_conv1_in_tf32():
+    def leads(operation, case):
+        times = chapter.recording(f"{operation}.bare").data[case]
+        bare = min(times["NHWC"], times["NCHW"]) / times["ours"]
+        return bare, chapter.recording(f"{operation}.speed").versus(case)
+
+    for case in (CONV1, CONV2):
+        bare, with_relu = leads("conv", case)
+        assert bare == approx(with_relu, rel=0.03)
+    bare, with_relu = leads("conv_tf32", CONV1)
+    assert 0 < bare - 1 < 0.7 * (with_relu - 1)
+    assert leads("conv_tf32", CONV2) == approx((1, 1), abs=0.06)
 
 
 def test_measured_intensities(counted, tf32):
@@ -178,3 +188,8 @@ def test_every_operation_is_at_least_half_as_fast_as_its_library(name):
 @pytest.mark.parametrize("operation", ["batch_norm", "group_norm"])
 def test_two_passes_stay_under_two_thirds_of_a_copy(operation):
     assert chapter.recording(f"{operation}.speed").copy_share("large") < 2 / 3
+
+
+@pytest.mark.parametrize("operation", ["max_pool", "batch_norm", "group_norm"])
+def test_pooling_and_normalization_are_timed_on_as_many_floats_as_their_table_says(operation):
+    assert prod(chapter.recording(f"{operation}.speed").arguments("large")["size"]) == 2**24

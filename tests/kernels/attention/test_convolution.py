@@ -12,7 +12,7 @@ from kernelbook.kernels.attention.pooling import MAX_POOL
 from torch.nn.functional import conv2d
 
 from kernelbook.errors import Refused, Unsupported
-from kernelbook.launch import autotune
+from kernelbook.launch import autotune, tensor_map
 from kernelbook.measure import oracle
 from kernelbook.measure.checker import check_case
 from kernelbook.measure.inputs import inputs_for
@@ -172,3 +172,9 @@ def test_bad_spatial_inputs_are_refused():
     ):
         with pytest.raises(Refused, match=reason):
             only_rung(operation)(*arguments)
+
+
+def test_only_fp32_can_be_mapped_as_tf32():
+    assert tensor_map(torch.ones(8, 32), (8, 32), tf32=True).tf32
+    with pytest.raises(Refused, match="Only float32"):
+        tensor_map(torch.ones(8, 32, dtype=torch.int32), (8, 32), tf32=True)
