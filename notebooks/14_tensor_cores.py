@@ -14,11 +14,11 @@
 # %% [markdown]
 # # Tensor cores
 #
-# An H100 can do 67 TFLOP/s with the units that our SGEMM used. Beside them sit *tensor cores*, which multiply small matrices of 16-bit numbers at 989. That is fifteen times the arithmetic, fed by the very same memory. Using them takes three lines. Keeping them busy takes this chapter, which climbs in nine rungs to the speed of cuBLAS. By the end you will be able to:
+# An H100 can do 67 TFLOP/s with the units that [our SGEMM](12_sgemm.ipynb) used. Beside them sit *tensor cores*, which multiply small matrices of 16-bit numbers at 989. That is fifteen times the arithmetic, fed by the very same memory. Using them takes three lines. Keeping them busy takes this chapter, which climbs in nine rungs to the speed of cuBLAS. By the end you will be able to:
 #
 # - work out how fast shared memory and L2 must deliver for a tensor core not to starve;
-# - use WMMA, `mma.sync` and Hopper's `wgmma`, and recognise each in the machine code;
-# - explain swizzling, TMA, warp specialisation, persistent blocks and clusters, and what each one buys;
+# - use WMMA, `mma.sync` and Hopper's `wgmma`, and recognize each in the machine code;
+# - explain swizzling, TMA, warp specialization, persistent blocks and clusters, and what each one buys;
 # - tell when a product is too thin for any of that to matter.
 
 # %% tags=["parameters", "remove-cell"]
@@ -75,26 +75,30 @@ live = chapter.begin(mode)
 # %% [markdown]
 # ## The budget
 #
-# The product is $C = AB$ again, now called HGEMM. The matrices are stored in 16 bits, as fp16 or bf16, and the sums are kept in fp32 until the end. So the result is as good as its last rounding allows, which is about one part in 2,000 for fp16 and one in 250 for bf16.
+# The product is $C = AB$ again, now called HGEMM, with an H for *half* precision. The matrices are stored in 16 bits, as fp16 or bf16, and the sums are kept in fp32 until the end. So the result is as good as its last rounding allows, which is about one part in 2,000 for fp16 and one in 250 for bf16.
 #
-# An SM's four tensor cores do 4,096 FLOPs in a cycle between them. Its shared memory still delivers one *wavefront* of 128 bytes in a cycle. Suppose that a warp owns a square of $C$ of side $w$, and reads its operands from shared memory. One step of 1 along $K$ takes $2w$ numbers, or $4w$ bytes, for $2w^2$ FLOPs. So
+# An SM's four tensor cores do 4,096 FLOPs in a cycle between them. Its shared memory still delivers one wavefront of 128 bytes in a cycle. So each byte that is read from it must pay for $4096 / 128 = 32$ FLOPs, or the tensor cores will wait.
 #
-# $$\text{share of peak} \le \frac{128 \cdot 2w^2 / 4w}{4096} = \frac{w}{64}.$$
+# How large a tile does that take? Suppose that a warp owns a square of $C$ of side $s$. One step of 1 along $K$ is an outer product: it reads $s$ numbers of $A$ and $s$ of $B$, which is $4s$ bytes, and does $2s^2$ FLOPs. That is $s/2$ FLOPs a byte, so
 #
-# A warp must own $64 \times 64$ merely to break even, with not one cycle of shared memory to spare. That is 128 registers of sums in each thread, and there is no room for twice as many. Keep this in mind: it is why Hopper changed the rules.
+# $$\text{share of peak} \le \frac{s/2}{32} = \frac{s}{64}.$$
+#
+# A warp must own $64 \times 64$ merely to break even, with not one cycle of shared memory to spare. That is 128 registers of sums in each thread. A thread may have 255 registers, so there is no room for twice as many. Keep this in mind: it is why *Hopper*, the generation of the H100 and H200, changed the rules. Here is the budget for square matrices of side $n = 4096$:
 
 # %%
 # NBVAL_CHECK_OUTPUT
 n, sms, clock = 4096, 132, 1.83e9
 flops = 2 * n**3
-wavefronts = (n // 64) ** 2 * n * (4 * 64) // 128  # warps, steps, and bytes a step
+wavefronts = (n // 64) ** 2 * n * (4 * 64) // 128  # warps × steps × bytes a step
+sm_cycles_a_us = sms * clock / 1e6
 
-print(f"the tensor cores need {flops / (sms * 4096 * clock) * 1e6:.0f} µs")
-print(f"64 x 64 warps need {wavefronts / 1e6:.1f} million wavefronts, or {wavefronts / (sms * clock) * 1e6:.0f} µs")
-print(f"DRAM needs {3 * 2 * n**2 / 3.35e12 * 1e6:.0f} µs")
+print(f"tensor cores: {flops / 4096 / sm_cycles_a_us:.0f} µs")
+print(f"shared memory: {wavefronts / sm_cycles_a_us:.0f} µs", end=" ")
+print(f"({wavefronts / 1e6:.1f} million wavefronts)")
+print(f"DRAM: {3 * 2 * n**2 / 3.35e12 * 1e6:.0f} µs")
 
 # %% [markdown]
-# The next cell measures every rung at 4096³ in bf16. The last four rungs need a Hopper GPU, so on any other you will see the book's results. There, `kb.bench("hgemm", cases="4096")` times the rungs that it can run.
+# The next cell measures every rung at 4096³ in bf16, and with them the thin products that end the chapter. Rungs 6 to 9 need a Hopper GPU, so on any other you will see the book's results. There, `kb.bench("hgemm", cases="4096")` times the rungs that it can run. The chart is a map of what follows: twice a new instruction makes the kernel *slower*, until the next rung learns to feed it.
 
 # %%
 run, decode = chapter.measure_together("hgemm.ladder", "skinny_gemm.decode")
@@ -114,7 +118,9 @@ page.show(figures.ladder(run, "4096", "HGEMM at 4096³, bf16"))
 # %% [markdown]
 # ## Rungs 1 and 2: WMMA
 #
-# A tensor core belongs to a whole warp. The 32 lanes pool their registers to hold small matrices, called *fragments*, and execute one instruction together that adds the product of two fragments to a third. CUDA's portable way to say this is WMMA, for *warp matrix multiply-accumulate*. It runs on every GPU from the T4 on.
+# A tensor core works for a whole warp. The 32 lanes pool their registers to hold small matrices, called *fragments*: a $16 \times 16$ fragment is eight numbers in each lane. Then all 32 execute one instruction together, which adds the product of two fragments to a third. CUDA's portable way to say this is WMMA, for *warp matrix multiply-accumulate*. It runs on every GPU from the T4 on.
+#
+# The loop below is SGEMM's first, with a warp in place of a thread and a fragment in place of a number. All the lanes pass the same pointer to `load_matrix_sync`, with the distance from one row to the next, and it works out which lane loads what.
 
 # %% tags=["remove-input"]
 page.source(HGEMM, "wmma", start="template")
@@ -133,40 +139,60 @@ if live:
     torch.testing.assert_close(c.double(), a.double() @ b.double(), rtol=1e-3, atol=1e-3)
 
 # %% [markdown]
-# With $w = 16$ the budget allows a quarter of the peak at the very best, and these loads come from global memory, 32 bytes from each of 16 rows. Rung 2 applies the lessons of SGEMM. A block of four warps copies tiles to shared memory, and each warp keeps sixteen fragments of sums, so that $w = 64$.
+# With $s = 16$ the budget allows a quarter of the peak at the very best. It is much worse than that, because these loads come from global memory, 32 bytes from each of 16 rows. Rung 2 applies the lessons of SGEMM. A block of four warps copies tiles to shared memory, with their rows padded against bank conflicts. Each warp keeps $4 \times 4$ fragments of sums, so that $s = 64$, and eight loads serve sixteen products.
 
 # %% tags=["remove-input"]
 page.source(HGEMM, "wmma_tiles", folded=True)
 page.say(f"Rung 1 reaches {reached('wmma')}. That is slower than our SGEMM, which uses no tensor cores at all. Rung 2 reaches {reached('wmma_tiles')}.")
 
 # %% [markdown]
-# ## Rungs 3 and 4: `mma.sync`, and the swizzle
+# ## Rung 3: `mma.sync` and `ldmatrix`
 #
-# WMMA hides which lane holds which element, and it can load only from a plain array. To go further we need the instructions beneath it. They have no names in C++, so we write them in *PTX*, NVIDIA's portable assembly language, inside one-line functions in `kernels/ptx/`.
+# WMMA hides which lane holds which element, and it can load only from a plain array. To go further we need the two instructions beneath it. They have no names in C++, so we write them in *PTX*, NVIDIA's portable assembly language, inside one-line functions in `kernels/ptx/`.
 #
-# `mma.sync` adds the product of a $16 \times 16$ and a $16 \times 8$ matrix to a $16 \times 8$ tile. Its layout is documented, and the chapters on quantized products and attention rely on it.
+# ### Who holds what
+#
+# `mma.sync` adds the product of a $16 \times 16$ piece of $A$ and a $16 \times 8$ piece of $B$ to a $16 \times 8$ tile of sums. That is 128 sums, or four for each lane, and which four is documented. Think of the warp as eight groups of four lanes. Lane $4g + j$ holds columns $2j$ and $2j + 1$, in row $g$ and again in row $g + 8$. (Our kernels call these two numbers `g` and `t`.)
+#
+# Take lane 9, for which $g = 2$ and $j = 1$. It holds columns 2 and 3 of rows 2 and 10:
 
 # %% tags=["remove-input"]
 page.show(drawings.fragments())
 page.source(HGEMM, "../../ptx/mma.cuh", folded=True)
 
 # %% [markdown]
-# Filling such a fragment a word at a time would take four loads. `ldmatrix` does it in one. Each lane supplies the address of a 16-byte *chunk*, the hardware reads them eight at a time, and it deals the words out to the lanes that need them. It can transpose on the way, which is how we feed it a row-major $B$.
+# The inputs follow the same pattern, with two 16-bit numbers packed in each register. $A$ is twice as wide, so lane 9 has those places and also the ones eight columns to the right, in four registers. $B$ goes by columns: lane 9 has rows 2, 3, 10 and 11 of column 2. No lane holds all that its own sums need. The tensor core reads the registers of all 32.
+#
+# Knowing the layout, a kernel can work on the sums where they lie. The chapters on [quantized products](16_quantized_sparse.ipynb) and [attention](18_attention.ipynb) depend on that.
+#
+# ### Loading a fragment
+#
+# Lane 9 could fetch its four registers of $A$ with four loads. `ldmatrix` does it with one. It sees the $16 \times 16$ patch as 32 *chunks* of 16 bytes, which is eight numbers each. Every lane supplies the address of one chunk, and the hardware deals each chunk out to the four lanes that need it. So a lane does not receive what it pointed to.
+
+# %% tags=["remove-input"]
+page.show(drawings.dealing())
+
+# %% [markdown]
+# `ldmatrix` can also transpose on the way, which is how a row-major $B$ arrives by columns. Here is a warp's loop. For each 16 along $K$, eight `ldmatrix` feed $4 \times 8$ `mma.sync`. Compare `row` and `col` with the left half of the drawing.
 
 # %% tags=["remove-input"]
 page.source(HGEMM, "warp_mma.cuh", start="struct WarpMma", stop="void write")
 
 # %% [markdown]
-# Those eight chunks come from eight rows of the tile, at the same column. The rows are a multiple of 128 bytes long, so all eight chunks lie in the same four banks, and the read takes eight wavefronts where one would do. That is rung 3.
+# ## Rung 4: the swizzle
 #
-# Rung 2 escaped this by padding each row. But now that we compute each address ourselves, there is a cure that wastes no memory: store chunk $c$ of row $r$ in place $c \oplus (r \bmod 8)$, where $\oplus$ is exclusive or. This is a *swizzle*. Each row is only shuffled, so writing a row is as fast as before, and any column now visits every bank once. That is rung 4.
+# The hardware reads the chunks eight at a time, since eight make a wavefront. Those eight come from eight rows of the tile, at the same column. But the 32 banks span 128 bytes, and a row of our tiles is 128 or 256 bytes long. So all eight chunks lie in the same four banks, and the read takes eight wavefronts where one would do.
+#
+# Rung 2 escaped this by padding each row. But now that we compute each address ourselves, there is a cure that wastes no memory: store chunk $c$ of row $r$ in place $c \oplus (r \bmod 8)$, where $\oplus$ is exclusive or. This is a *swizzle*. Follow chunk 2, which is 010 in binary. In row 1 it goes to $010 \oplus 001 = 011$, or place 3. In row 2 it goes to place 0, and in row 3 to place 1. Eight different rows give eight different places:
 
 # %% tags=["remove-input"]
 page.show(drawings.swizzle())
 page.source(HGEMM, "tile.cuh", start="The swizzle", stop="Calls copy")
 
 # %% [markdown]
-# So we predict the wavefronts that we counted above for rung 4, and eight times as many for rung 3.
+# Each row is only shuffled, so writing a row is as free of conflicts as before. And the writer and the reader both go through `at`, so nothing else in the kernel need know. (`at` counts in numbers and not in chunks, hence its factor of 8.)
+#
+# So rung 4 should take the wavefronts that we counted in the budget, and rung 3 eight times as many.
 
 # %% tags=["remove-input"]
 page.show(
@@ -186,11 +212,13 @@ page.screenshot(
 page.say(f"The counts are as predicted, and the swizzle makes the kernel {run['4096', 'mma'].p50 / run['4096', 'swizzled'].p50:.1f}× as fast.")
 
 # %% [markdown]
-# *Short scoreboard* and *MIO throttle* are waits for shared memory. Notice that rung 4 is little faster than rung 2. Writing PTX gains nothing by itself, since WMMA compiles to the same instruction. What it gains is control.
+# The screenshot is of rung 3. Its two longest stalls, *short scoreboard* and *MIO throttle*, are [both waits for shared memory](07_reading_nsight.ipynb). Notice that rung 4 is little faster than rung 2. Writing PTX gains nothing by itself, since WMMA compiles to the same instruction. What it gains is control.
 #
 # ## Rung 5: `cp.async`
 #
-# So far a block loads, waits, multiplies, and waits again. In SGEMM we fetched the next tile into spare registers, but here there are none to spare. `cp.async` copies from global to shared memory without passing through them. With three pairs of tiles, or *stages*, two can be on their way while the third is multiplied.
+# So far a block loads, waits, multiplies, and waits again. In SGEMM we fetched the next tile into spare registers, but here there are none to spare. `cp.async`, the asynchronous copy of SGEMM's last rung, goes from global to shared memory without passing through them. The room for one step's tiles of $A$ and $B$ is called a *stage*. With three stages, two can be filling while the third is multiplied.
+#
+# How does a thread know that a stage has landed? It counts. `cp_async_commit` closes a *group* of copies, and `cp_async_wait<1>` waits until at most the newest group is unfinished. Before the loop we start groups 0 and 1, so the first wait returns when group 0 has landed. Then we start group 2 and multiply stage 0, and so on. A wait covers only the thread's own copies, so a barrier must follow it.
 
 # %% tags=["remove-input"]
 page.source(HGEMM, "cp_async", start="const int steps")
@@ -201,16 +229,45 @@ page.say(
 )
 
 # %% [markdown]
-# This is how the fast products on an A100 are built. On Hopper it is not enough, for two reasons. `mma.sync` cannot drive the tensor cores at their full rate. And between products, the same warps must still request every chunk and pass every operand through `ldmatrix`.
+# This is how the fast products on an A100 are built. On Hopper it is not enough, for two reasons. As that last number shows, `mma.sync` cannot drive the tensor cores at their full rate. And between products, the same warps must still request every chunk and pass every operand through `ldmatrix`.
 #
 # ## Rung 6: TMA and `wgmma`
 #
-# Hopper takes both jobs away from the threads.
+# Hopper takes both jobs away from the threads. It does so with three new parts, which we meet one at a time.
 #
-# The *Tensor Memory Accelerator* (TMA) copies a whole tile at one thread's request. The host describes the matrix and the tile's shape in a *tensor map*, and the thread gives only the corner. TMA works out the addresses, fills anything beyond the edges with zeros, and applies the very swizzle of rung 4.
-# It reports to an *mbarrier*, a word of shared memory that counts arriving threads and arriving bytes. When all have come, the barrier's *phase* flips, and whoever waits on it may go on.
+# ### TMA copies a tile
 #
-# `wgmma` is executed by a *warpgroup* of four warps, and multiplies $64 \times 16$ by up to $16 \times 256$. It reads its operands straight from shared memory, given a 64-bit *descriptor* of where they lie, and the four tensor cores share one read of $B$. That mends the budget:
+# The *Tensor Memory Accelerator* (TMA) is a copying engine in each SM. Before the launch, the host fills in a *tensor map*: where a matrix is, its sides, and the shape of the *box* that one request will copy. For $A$ our launcher writes `tensor_map(a, box=(128, 64))`. In the kernel, *one* thread names the box's corner and a place in shared memory, and goes on. TMA works out every address, fills whatever lies beyond the matrix's edges with zeros, and applies the very swizzle of rung 4.
+#
+# That swizzle is for rows of 128 bytes, so a box is at most 64 numbers wide. Our block now owns $128 \times 256$ of $C$, and its $64 \times 256$ tile of $B$ comes as four *panels*. A stage is five requests, where `cp.async` would need 3,072.
+#
+# ### An mbarrier says when it has landed
+#
+# The other threads started no copy, so they have no groups to count. They wait on an *mbarrier* instead: eight bytes of shared memory that count down both *arrivals* of threads and bytes still to come. Unlike `__syncthreads()`, arriving at it and waiting on it are separate acts. Here is the life of one, over one stage of 49,152 bytes:
+#
+# | Event | Arrivals due | Bytes due |
+# |:--|--:|--:|
+# | it is set up for one arrival | 1 | 0 |
+# | the ordering thread arrives, and announces the bytes | 0 | 49,152 |
+# | the box of $A$ lands | 0 | 32,768 |
+# | three panels of $B$ land | 0 | 8,192 |
+# | the fourth lands | 0 | 0 |
+#
+# When both counts are zero a *phase* ends. Whoever was waiting goes on, and the barrier returns to the first line by itself, ready for the next stage. It remembers only whether it is in an even or an odd phase, its *parity*. So `full.wait(step % 2)` means "wait until phase number `step` has ended". Here is the ordering thread's part, in which `CLUSTER` is 1 until rung 9:
+
+# %% tags=["remove-input"]
+page.source(HGEMM, "stage.cuh", start="full.arrive_expecting", stop="By a warpgroup")
+
+# %% [markdown]
+# ### `wgmma` multiplies it where it lies
+#
+# `wgmma` is executed by a *warpgroup*: four consecutive warps, one for each tensor core. It multiplies $64 \times 16$ of $A$ by up to $16 \times 256$ of $B$. The sums are still in registers, 16 rows to a warp, laid out as 32 tiles of `mma.sync` side by side. But the inputs are not. The tensor cores read them straight from shared memory, and all four share one read of $B$.
+
+# %% tags=["remove-input"]
+page.show(drawings.warpgroups())
+
+# %% [markdown]
+# Each thread holds 128 sums, just as before, yet each number that is read now serves a much larger tile. That mends the budget:
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -218,17 +275,42 @@ cycles = 2 * 64 * 256 * 16 // 4096
 operand_bytes = 2 * 16 * (64 + 256)
 print(f"one wgmma lasts {cycles} cycles, and needs shared memory for {operand_bytes // 128} of them")
 
+# %% [markdown]
+# In place of a pointer, `wgmma` takes a *descriptor*: 64 bits that give a tile's address in units of 16 bytes, its strides and its swizzle. The address is in the low bits, so moving along $K$ is an addition. Sixteen columns of $A$ are 32 bytes, which adds 2. Sixteen rows of $B$ are 2,048 bytes, which adds 128.
+
 # %% tags=["remove-input"]
-page.source(HGEMM, "stage.cuh", start="template <class T, int BN>", stop="Each lane writes")
+page.source(HGEMM, "stage.cuh", start="By a warpgroup", stop="};")
+page.source(HGEMM, "stage.cuh", folded=True)
+
+# %% [markdown]
+# Like `cp.async`, `wgmma` only *starts* the work. `wgmma_commit` closes a group, and `wgmma_wait` waits for all but the newest few. Until then the kernel must neither read the sums nor overwrite the stage. (`pin` keeps the compiler from moving a read of the sums above the wait.) Here are the three parts together, with a single stage:
+
+# %% tags=["remove-input"]
 page.source(HGEMM, "wgmma", start="const int warp")
 page.say(f"Rung 6 reaches {reached('wgmma')}.")
 
 # %% [markdown]
 # That is no better than rung 5, because we have gone back to waiting for each tile. But look at what the threads now do: almost nothing. Both instructions only *start* some work. All that remains is to start it at the right moments.
 #
-# ## Rung 7: warp specialisation
+# ## Rung 7: warp specialization
 #
-# Give the warps different jobs. One *producer* orders tiles into a ring of four stages, and eight *consumers* multiply them. Each stage has two barriers: `full` says that its tiles have landed, and `empty` that every consumer has finished with them. There is no `__syncthreads()` in the loop, so the producer runs ahead as far as the ring allows.
+# Give the warps different jobs. One thread of an extra warp, the *producer*, does nothing but order tiles. The other eight warps, the *consumers*, do nothing but multiply. Between them lies a *ring* of four stages: *turn* number $i$ along $K$ goes through stage $i \bmod 4$.
+#
+# Each side must sometimes wait for the other, so each stage has two barriers. A phase of `full` ends when the stage's bytes have landed, and the consumers wait on that. A phase of `empty` ends when all eight consumers have arrived, or *released* the stage, and the producer waits on that. There is no `__syncthreads()` in the loop, so the producer runs ahead as far as the ring allows.
+
+# %% tags=["remove-input"]
+page.show(drawings.ring())
+
+# %% [markdown]
+# Each barrier goes through one phase for each *lap* of the ring. The consumers want this lap's phase of `full`. The producer wants the *previous* lap's phase of `empty`, which has the opposite parity. Follow stage 1:
+#
+# | Turn | Lap | Producer calls | Consumers call |
+# |--:|--:|:--|:--|
+# | 1 | 0 | `empty.wait(1)` | `full.wait(0)` |
+# | 5 | 1 | `empty.wait(0)` | `full.wait(1)` |
+# | 9 | 2 | `empty.wait(1)` | `full.wait(0)` |
+#
+# On lap 0 there is nothing to wait for, and the call returns at once, because a new barrier counts as having just ended an odd phase. One bit is enough, because neither barrier can end another phase until the side that waits on it has moved on. In the code, `turn / STAGES % 2` is the lap's parity and `^ 1` flips it. (`meanwhile` does nothing until rung 8.)
 
 # %% tags=["remove-input"]
 page.source(HGEMM, "ring.cuh", start="Feeds one tile", stop="A warp tells")
@@ -236,18 +318,18 @@ page.source(HGEMM, "specialised", folded=True)
 page.say(f"Rung 7 reaches {reached('specialised')}.")
 
 # %% [markdown]
-# The order in `consume` matters. A stage may be released only when `wgmma` has finished reading it, and waiting for that would leave the tensor cores with nothing queued. So we start this step's product first, then wait for the *previous* one, and release that.
+# The order in `consume` matters. A stage may be released only when `wgmma` has finished reading it, and waiting for that would leave the tensor cores with nothing queued. So we start this turn's products first. Then `wgmma_wait<1>` waits for the *previous* turn's, and we release that stage.
 #
 # ### The machine code
 #
-# PTX is translated once more, into *SASS*, which is what the GPU runs and what `cuobjdump -sass` prints. It is the only proof that you got the instructions you meant.
+# PTX is translated once more, into *SASS*, which is what the GPU runs and what `cuobjdump -sass` prints. It is the only proof that you got the instructions you meant. The table counts how often each kind appears in three of our kernels. All of rung 7's multiplying is four instructions in a loop.
 
 # %% tags=["remove-input"]
 sass = chapter.measure("hgemm.sass")
 opcodes = {name: Counter(line.split()[line.startswith("@")].partition(".")[0] for line in lines) for name, lines in sass.data.items()}
 meanings = {"HMMA": "WMMA, or mma.sync", "LDSM": "ldmatrix", "LDGSTS": "cp.async", "HGMMA": "wgmma", "UTMALDG": "a TMA load", "SYNCS": "an mbarrier"}
 rows = [[opcode, meaning, *(found[opcode] or "" for found in opcodes.values())] for opcode, meaning in meanings.items()]
-page.show(Table(["SASS", "Comes from", "In rung 1", "In rung 5", "In rung 7"], rows, [f"Instructions in the listing. {sass.provenance}."]))
+page.show(Table(["SASS", "Comes from", "Rung 1", "Rung 5", "Rung 7"], rows, [f"Instructions in the listing. {sass.provenance}."]))
 lines = sass.data["hgemm_7_specialised.cu"]
 start = lines.index("WARPGROUP.ARRIVE") - 1
 page.say("Leaving out the arithmetic on addresses, this is the whole of a consumer's loop: wait, four products, wait for the four before, release.")
@@ -262,8 +344,11 @@ page.listing("\n".join(lines[start : start + 8]))
 page.show(drawings.timelines())
 
 # %% [markdown]
-# So launch one block for each SM, and let it loop over tiles. Such a block is *persistent*. Its producer runs on into the next tile by itself. Its consumers round their sums to 16 bits, keep them in an *outbox* of 64 more registers, and start the next tile at once. The outbox drains through TMA a panel at a time, during the arithmetic.
-# The producer's warpgroup hands over registers that it does not need to pay for this.
+# So launch one block for each SM, and let it loop over tiles. Such a block is *persistent*. The ring's turns simply go on counting, so the producer is ordering the next tile's first stages while the consumers finish this one. That hides the loads. We also get to choose the tiles' order. `for_each_tile` walks down a *band* of rows before it moves right, so that the tiles in progress make a squarish patch and share their inputs in L2.
+#
+# Hiding the stores is harder, because the next tile needs the registers that hold the finished sums. So a consumer rounds its 128 sums to 16 bits, which packs them into an *outbox* of 64 more registers, and starts the next tile at once. Every few turns, while the tensor cores are busy, it passes 64 columns of the outbox through shared memory to TMA, which writes them to $C$.
+#
+# Where do those registers come from? A block's threads all start with the same number, here 168. But on Hopper a warpgroup can hand some back. We make the producer a whole warpgroup, which shrinks to 56, and then the two others can grow to 224: $56 + 2 \cdot 224 = 3 \cdot 168$.
 
 # %% tags=["remove-input"]
 page.source(HGEMM, "persistent", start="const int warp")
@@ -273,31 +358,38 @@ page.say(f"Rung 8 reaches {reached('persistent')}.")
 # %% [markdown]
 # ## Rung 9: clusters
 #
-# A *cluster* is a few blocks that are sure to run at once on neighbouring SMs, and can reach each other's shared memory. Two blocks whose tiles of $C$ lie one above the other need the same tiles of $B$. In a cluster, each fetches half and TMA *multicasts* it to both. The one other change is that a stage is not empty until the consumers of both blocks have released it.
+# A *cluster*, as in the [widest softmax](13_fusion.ipynb), is a few blocks that run at once on neighbouring SMs and can reach each other's shared memory. Two blocks whose tiles of $C$ lie one above the other need the same tiles of $B$. In a cluster, each orders two of the four panels, and TMA *multicasts* them: one read of L2 fills the same place in both SMs. A block still receives 48 KiB for each stage, but asks for only 32. The one other change is that a stage is not empty until the consumers of both blocks have released it, so `empty` counts sixteen arrivals.
 #
-# To L2, the pair looks like one block with a tile twice as tall. SGEMM's formula, at two bytes a number, gives what the blocks ask for: $2MNK(1/B_M + 1/B_N)$.
+# To L2, the pair looks like one block with a tile twice as tall. For a tile of $B_M \times B_N$, SGEMM's formula at two bytes a number gives what the blocks ask for: $2MNK(1/B_M + 1/B_N)$ bytes.
 
 # %%
 # NBVAL_CHECK_OUTPUT
 tiles = {"cp_async": (128, 128), "persistent": (128, 256), "clusters": (256, 256)}
 asked = {rung: 2 * n**3 * (1 / bm + 1 / bn) for rung, (bm, bn) in tiles.items()}
-print({rung: f"{count / 1e9:.2f} GB" for rung, count in asked.items()})
+for rung, count in asked.items():
+    print(f"{rung:10} {count / 1e9:.2f} GB")
 
 # %% tags=["remove-input"]
-rows = [
-    [title[rung], size(asked[rung]) if rung in asked else "", size(32 * counters[rung]["l2_read_sectors"]),
-     f"{counters[rung]['tensor_pipe_percent']:.0f}%", counters[rung]["warp_instructions"] / 1e6, counters[rung]["clock_hz"] / 1e9]
-    for rung in ("cp_async", "wgmma", "specialised", "persistent", "clusters", "cublas")
-]  # fmt: skip
-page.show(Table(["Rung", "Asked of L2", "Read from L2", "Tensor cores busy", "Million instructions", "GHz"], rows, [f"{profiled.provenance}."]))
+rows = [[title[rung], size(count), size(32 * counters[rung]["l2_read_sectors"])] for rung, count in asked.items()]
+page.show(Table(["Rung", "Asked of L2, by hand", "Read from L2, by Nsight"], rows, [f"{profiled.provenance}."]))
 page.say(f"Rung 9 reaches {reached('clusters')}.")
 
 # %% [markdown]
-# L2 reads less than is asked, and most of all in rung 8. The likely cause is that its blocks run in step, and requests for the same line from neighbouring SMs are merged on the way. So the cluster saves less than the third that we predicted. It gains little time either, for the tensor cores were hardly ever idle before.
+# L2 is read less than we counted, and the gap is widest in rung 8. The likely cause is that its blocks run in step, and requests for the same line from neighbouring SMs are merged on the way. So the cluster saves less than the third that we predicted. It gains little time either, for the tensor cores were hardly ever idle before, as the next table shows.
 #
 # ## What is left
 #
-# If they are hardly ever idle, why are we a fifth short of 989 TFLOP/s? Look at the last column. The datasheet assumes 1.83 GHz, and the busier the tensor cores, the lower the clock that the GPU holds. cuBLAS meets the same limit.
+# Here are the last five rungs by how busy they keep the tensor cores. Notice also how few instructions the threads run once TMA and `wgmma` do the work.
+
+# %% tags=["remove-input"]
+rows = [
+    [title[rung], f"{counters[rung]['tensor_pipe_percent']:.0f}%", counters[rung]["warp_instructions"] / 1e6, counters[rung]["clock_hz"] / 1e9]
+    for rung in ("cp_async", "wgmma", "specialised", "persistent", "clusters", "cublas")
+]  # fmt: skip
+page.show(Table(["Rung", "Tensor cores busy", "Million instructions", "Clock, GHz"], rows, [f"{profiled.provenance}."]))
+
+# %% [markdown]
+# If they are hardly ever idle, why are we a fifth short of 989 TFLOP/s? Look at the last column. The datasheet assumes 1.83 GHz. But a GPU may draw only so much power, and the busier its tensor cores, the lower the clock that it holds. cuBLAS meets the same limit.
 
 # %% tags=["remove-input"]
 best = counters["clusters"]
@@ -310,6 +402,8 @@ page.say(
 
 # %% [markdown]
 # These are single calls with a rest between them. Under a load that lasts for minutes, expect less.
+#
+# ### Other sizes
 
 # %%
 sizes, sgemms, hgemms = chapter.measure_together("hgemm.sizes", "batched_sgemm.batches", "batched_hgemm.batches")
@@ -323,11 +417,11 @@ page.say(
 )  # fmt: skip
 
 # %% [markdown]
-# Small products have too few of our large tiles to fill the GPU, and cuBLAS has smaller ones to choose from.
+# Small products have too few of our large tiles to fill the GPU: at 1024³, even tiles of $128 \times 128$ make only 64 blocks for 132 SMs. cuBLAS has smaller ones to choose from.
 #
 # ### In Triton
 #
-# Given 16-bit tiles, `tl.dot` becomes `wgmma` on Hopper, and the compiler adds the swizzle and the stages by itself. (On a T4, current Triton does not use the tensor cores, and this rung is skipped.)
+# In [Triton](13_fusion.ipynb), `tl.dot` multiplies two tiles. Given 16-bit ones it becomes `wgmma` on Hopper, and the compiler adds the swizzle and the stages by itself. (`swizzle2d` is something else: it deals the tiles out in bands, as rung 8 does.) On a T4, current Triton does not use the tensor cores, and this rung is skipped.
 
 # %% tags=["remove-input"]
 page.source(HGEMM, "triton", start="across =", stop="inside =")
@@ -340,15 +434,16 @@ page.say(f"That reaches {reached('triton')}. For a plain product, the last few p
 
 # %% tags=["remove-input"]
 rows = [
-    [name, case, duration(batch.best(case).p50), batch.best(case).flop_rate / 1e12, f"{batch.copy_share(case):.0%}", f"{batch.versus(case):.2f}×"]
+    [f"{case} in {name}", batch.best(case).flop_rate / 1e12, f"{batch.copy_share(case):.0%}", f"{batch.versus(case):.2f}×"]
     for name, batch in (("fp32", sgemms), ("fp16", hgemms)) for case in batch.cases
 ]  # fmt: skip
-page.show(Table(["256³ in", "Batch", "Time", "TFLOP/s", "Of a copy's speed", "Against cuBLAS"], rows, list(dict.fromkeys(f"{batch.provenance}." for batch in (sgemms, hgemms)))))
+origins = dict.fromkeys(f"{batch.provenance}." for batch in (sgemms, hgemms))
+page.show(Table(["Products of 256³", "TFLOP/s", "Of a copy's speed", "Against cuBLAS"], rows, list(origins)))
 
 # %% [markdown]
 # ## Skinny products
 #
-# A language model that generates one token for each of $M$ users computes $Y = XW^\mathsf{T}$, where $X$ has $M$ rows and the weights $W$ have thousands. Each two-byte weight is used for $2M$ FLOPs, so the intensity is $M$. Up to an $M$ of a hundred or more, the time should be that of reading $W$ once.
+# A language model that generates one token for each of $M$ users computes $Y = XW^\top$, where $X$ is $M \times K$ and the weights $W$ are $N \times K$, with $N$ and $K$ in the thousands. Each two-byte weight is used for $2M$ FLOPs, so the intensity is $M$. Up to an $M$ of a hundred or more, the time should be that of reading $W$ once.
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -358,11 +453,17 @@ for name, bandwidth in (("H100", 3.35e12), ("H200", 4.8e12)):
     print(f"{name}: {least * 1e6:.0f} µs, which at M = 16 is {16 * weight_bytes / least / 1e12:.0f} TFLOP/s")
 
 # %% [markdown]
-# That rate is nothing to a tensor core, but it is about all that the fp32 units can do. So tensor cores matter even here, because they get the arithmetic out of the way. The real task is to keep enough loads in flight, and a thin $Y$ has too few tiles for that. Our kernels give a block only 16 to 64 rows of $W$, and divide $K$ among its warps.
+# That rate is nothing to a tensor core, but it is about all that the fp32 units can do. So tensor cores matter even here, because they get the arithmetic out of the way.
+#
+# The real task is to keep enough loads in flight. With $N = 8192$, tiles 256 wide would make only 32 blocks. So a block gets just 16 to 64 rows of $W$, and its warps take turns along $K$ and add up their sums at the end. We compare two such kernels with a plain one:
+#
+# - *A warp to a row* is plain dot products, with no tensor cores.
+# - *`mma.sync` from global memory* skips shared memory, since no weight is used twice. It computes $Y^\top = WX^\top$, which puts the few rows of $X$ on the instruction's short side of 8.
+# - *`mma.sync` behind TMA* gives each warp a small ring of its own. Loads in flight then cost no registers. A warp is its own producer, so it needs no `empty` barriers.
 
 # %% tags=["remove-input"]
-page.source(SKINNY, "tma", start="auto start_of", stop="float sums")
-page.source(SKINNY, "mma", folded=True)
+for rung in SKINNY.rungs:
+    page.source(SKINNY, rung.name, folded=True)
 rows = [[result.title, *(duration(decode[case, result.name].p50) for case in decode.cases)] for result in decode.results("1")]
 page.show(Table(["N = K = 8192, bf16", *(f"M = {case}" for case in decode.cases)], rows, [f"{decode.provenance}."]))
 points = [(f"M = {case}", decode.best(case)) for case in decode.cases] + [("4096³", run.best("4096"))] * (run.gpu == decode.gpu)
@@ -371,7 +472,7 @@ page.show(points_roofline(decode.roofs, f"Both ends of the tensor cores' rooflin
 page.say(f"Reading the weights at the speed of a copy would take {duration(weight_bytes / decode.b_copy * 1e6)}.")
 
 # %% [markdown]
-# Plain dot products are good for one row, and then slow down in step with $M$. With tensor cores, sixteen users cost hardly more than one. That is why servers gather requests into batches. The only way to go faster still is to make the weights smaller, which is the subject of the chapter on quantized products.
+# Plain dot products are good for one row, and then slow down in step with $M$. With tensor cores, sixteen users cost hardly more than one. That is why servers gather requests into batches. The only way to go faster still is to make the weights smaller, which is the subject of [the chapter on quantized products](16_quantized_sparse.ipynb).
 #
 # ## Summary
 #
@@ -429,6 +530,17 @@ page.answer(
 page.answer(
     "The wait has only covered the previous product, so the producer may refill a stage that wgmma is still reading. With K of 256 or less no stage is "
     "ever refilled, and even with more the load usually takes longer than the product. The kernel would be wrong rarely, and at random."
+)
+
+# %% [markdown]
+# **4. Find the number.** In rung 4, a tile of $A$ has rows of 64 numbers. Take row 5, column 20 of it. In which bank does that number lie? After `ldmatrix` has loaded the patch of rows 0 to 15 and columns 16 to 31, which lane holds it, and in which register?
+
+# %% tags=["remove-input"]
+place = (20 // 8) ^ 5
+page.answer(
+    f"Column 20 is the fifth number of chunk 2, which row 5 stores in place 2 ⊕ 5 = {place}. That is byte {16 * place} + 8 of a row that starts "
+    f"in bank 0, so it lies in bank {(16 * place + 8) // 4}. Within the patch it is row 5, column 4. So g = 5 and j = 2, and it is in lane {4 * 5 + 2}, "
+    "as the low half of `a[0]`. The swizzle changed where it was stored, but not who receives it."
 )
 
 # %% [markdown]

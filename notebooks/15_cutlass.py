@@ -14,7 +14,7 @@
 # %% [markdown]
 # # CUTLASS
 #
-# The last chapter built a Hopper matrix product by hand: TMA, `wgmma`, a ring of stages, a producer and its consumers, persistent blocks, clusters.
+# [The last chapter](14_tensor_cores.ipynb) built a Hopper matrix product by hand: TMA, `wgmma`, a ring of stages, a producer and its consumers, persistent blocks, clusters.
 # NVIDIA publishes the same machinery as C++ templates, under the name CUTLASS. There you do not write the pipeline. You state a few choices, and the compiler assembles it.
 # But which choices, and what does each one do?
 #
@@ -94,17 +94,32 @@ live = chapter.begin(mode)
 # Beneath them lies CuTe, a small algebra of *layouts*: functions from coordinates to addresses, which the compiler composes so that nobody writes a swizzle by hand.
 # Above them are the *builders*. Given element types and a few sizes, a builder picks the atoms and layouts, and returns a mainloop or an epilogue. All of this happens during compilation, which is why one kernel can take over a minute to build.
 #
-# Our subject is example 48, CUTLASS's introduction to Hopper. It computes $D = AB$, by default with $M = 5120$ and $N = K = 4096$. Four of its choices shape the pipeline:
+# Our subject is example 48, CUTLASS's introduction to Hopper. It computes $C = AB$, by default with $M = 5120$ and $N = K = 4096$. (CUTLASS, and our code for it, call the result `D`.) In outline, with the namespaces left out, this is how it asks for its mainloop. `_128` is the number 128 made into a type, so that it can be a template's argument.
+#
+# ```cpp
+# using Mainloop = CollectiveBuilder<
+#   Sm90, OpClassTensorOp,  // Hopper
+#   float, RowMajor, 4,     // A, 4 to a load
+#   float, ColumnMajor, 4,  // B
+#   float,                  // the sums
+#   Shape<_128, _128, _32>, // tile
+#   Shape<_4, _2, _1>,      // cluster
+#   StageCountAutoCarveout<...>,
+#   KernelScheduleAuto
+# >::CollectiveOp;
+# ```
+#
+# That one statement stands for the barriers, descriptors and ring of the last chapter. Its last four arguments shape the pipeline:
 #
 # | Choice | As shipped | What it sets |
 # |:--|:--|:--|
-# | Tile | 128 × 128 × 32 | a block's $B_M \times B_N$ piece of $D$, and the depth $B_K$ of one stage |
+# | Tile | 128 × 128 × 32 | a block's $B_M \times B_N$ piece of $C$, and the depth $B_K$ of one stage |
 # | Cluster | 4 × 2 | how many blocks share their loads, along $M$ and along $N$ |
 # | Stages | as many as fit | the length of the ring |
 # | Schedule | left to the builder, which takes cooperative | how two consumer warpgroups divide the work |
 #
-# **The example is TF32.** Its matrices are `float`, and its help text speaks of fp32, but the tensor cores keep only 10 of each input's 23 bits of fraction. That is fp16's precision with fp32's range, at half of fp16's speed. The sums are true fp32.
-# TF32's peak is seven times fp32's, so beside the SGEMM chapter's kernels it would win easily, at a different problem. So our baseline is cuBLAS with TF32 allowed, and our tolerance is one that TF32 passes and bf16 fails.
+# **The example is TF32.** Its matrices are `float`, and its help text speaks of fp32. But tensor cores cannot multiply true fp32. They keep only 10 of each input's 23 bits of fraction, and that format is called *TF32*. It has fp16's precision with fp32's range, at half of fp16's speed. The sums are true fp32.
+# TF32's peak is seven times fp32's, so beside [our SGEMM](12_sgemm.ipynb) it would win easily, at a different problem. So our baseline is cuBLAS with TF32 allowed, and our tolerance is one that TF32 passes and bf16 fails.
 #
 # The example's own test cannot show the rounding, since it fills the matrices with small integers, which TF32 holds exactly. Ours uses normal random numbers and an fp64 product.
 #
@@ -156,25 +171,29 @@ if builds.live:
 
     a = torch.randn(132, 36, device="cuda")
     b = torch.randn(257, 36, device="cuda").T  # the example takes B column by column
-    d = product(a, b, cluster=(2, 1), stages=2)
-    torch.testing.assert_close(d.double(), a.double() @ b.double(), rtol=2e-3, atol=2e-2)
+    c = product(a, b, cluster=(2, 1), stages=2)
+    torch.testing.assert_close(c.double(), a.double() @ b.double(), rtol=2e-3, atol=2e-2)
 
 # %% [markdown]
 # ## The pipeline by hand
 #
-# Compiles are slow, so it pays to think first. Three small formulas go a long way.
+# Compiles are slow, so it pays to think first. Three small formulas go a long way, and we try each on the example's tile of $128 \times 128 \times 32$.
 #
 # **Stages.** A stage holds $B_M \times B_K$ numbers of $A$ and $B_K \times B_N$ of $B$, at four bytes each, and a block may have 227 KiB of shared memory. Apart from a few bytes for barriers,
 #
-# $$S = \left\lfloor \frac{227 \cdot 1024}{4\,(B_M + B_N)\,B_K} \right\rfloor.$$
+# $$s = \left\lfloor \frac{227 \cdot 1024}{4\,(B_M + B_N)\,B_K} \right\rfloor$$
 #
-# **Cover.** An SM's tensor cores do 1,024 TF32 multiply-adds in a cycle, so a stage keeps them busy for $T = B_M B_N B_K / 1024$ cycles. Once a stage is released, its refill has until the other $S - 1$ have been used. Call those $(S - 1)\,T$ cycles the ring's *cover*. If a refill takes $L$ cycles,
+# stages fit. The example's stage is 32 KiB, so $s = 7$.
 #
-# $$\text{share of cycles busy} \le \frac{(S - 1)\,T}{L}.$$
+# **Cover.** An SM's tensor cores do 1,024 TF32 multiply-adds in a cycle, so a stage keeps them busy for $T = B_M B_N B_K / 1024$ cycles, here 512. Once a stage is released, its refill has until the other $s - 1$ have been used. Call those $(s - 1)\,T$ cycles the ring's *cover*, here 3,072. If a refill takes $L$ cycles and the cover is less, the tensor cores wait for the difference:
 #
-# **Bytes a FLOP.** A stage pays for $2 B_M B_N B_K$ FLOPs, so an SM must take in $2/B_M + 2/B_N$ bytes for each. In a cluster of $C_M \times C_N$ blocks, one read of L2 is multicast to all who need it, so L2 supplies only
+# $$\text{share of cycles busy} \le \frac{(s - 1)\,T}{L}.$$
 #
-# $$\frac{2}{C_M B_M} + \frac{2}{C_N B_N} \text{ bytes a FLOP}.$$
+# **Bytes a FLOP.** A stage pays for $2 B_M B_N B_K$ FLOPs. Divide its bytes by that, and an SM must take in $2/B_M + 2/B_N$ bytes for each FLOP, here $1/32$. In a cluster of $c_M \times c_N$ blocks, one read of L2 is multicast to all who need it. To L2 the cluster is one large tile, so it supplies only
+#
+# $$\frac{2}{c_M B_M} + \frac{2}{c_N B_N} \text{ bytes a FLOP}.$$
+#
+# Here are all five variants, with the bytes of the whole product:
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -205,7 +224,7 @@ page.show(Table(headers, rows, [f"By hand, and in brackets as found. CUTLASS {bu
 # %% [markdown]
 # The stages and the bytes into the SMs are exact. L2 supplies what we counted or somewhat less, as in the last chapter, because requests from different SMs for one line can be merged on the way.
 #
-# One more prediction turns this into time. The blocks are persistent, so the tiles are dealt out among them in *rounds*, and the kernel lasts as long as the block with the most. If the tensor cores never paused, that would be
+# One more prediction turns this into time. The blocks are persistent, so the tiles are dealt out among them in *rounds*, and the kernel lasts as long as the block with the most. The example has $40 \times 32 = 1280$ tiles, so 132 blocks need ten rounds, each of $4096 / 32 = 128$ stages. If the tensor cores never paused, the kernel would take
 #
 # $$\text{cycles} = \left\lceil \frac{\text{tiles}}{\text{blocks}} \right\rceil \cdot \frac{K}{B_K} \cdot T.$$
 
@@ -218,13 +237,13 @@ def least_cycles(variant, blocks):
 
 # %% tags=["remove-input"]
 rows = [
-    [title[name], f"{found['blocks']:.0f}", f"{least_cycles(VARIANTS[name], int(found['blocks'])) / 1e3:,.0f}",
-     f"{found['nanoseconds'] * found['clock_hz'] / 1e12:,.0f}", f"{found['tensor_pipe_percent']:.0f}%",
-     found["clock_hz"] / 1e9, f"{profiled['4096', name].p50:,.0f} µs"]
+    [title[name], f"{found['blocks']:.0f}",
+     f"{least_cycles(VARIANTS[name], int(found['blocks'])) / 1e3:,.0f} ({found['nanoseconds'] * found['clock_hz'] / 1e12:,.0f})",
+     f"{found['tensor_pipe_percent']:.0f}%", found["clock_hz"] / 1e9]
     for name, found in counters.items()
 ]  # fmt: skip
-headers = ["Variant", "Blocks", "Thousand cycles, least", "Nsight", "Tensor cores busy", "GHz", "Timer"]
-page.show(Table(headers, rows, [f"Busy is a share of the cycles in which an SM has a block. {profiled.provenance}."]))
+headers = ["Variant", "Blocks", "Thousand cycles", "Tensor cores busy", "Clock, GHz"]
+page.show(Table(headers, rows, [f"The least cycles by hand, and in brackets as found. Busy is a share of the cycles in which an SM has a block. {profiled.provenance}."]))
 
 # %% [markdown]
 # Three of the four come within a tenth of the least. Keep this table in view, as it explains the next three sections.
@@ -233,7 +252,7 @@ page.show(Table(headers, rows, [f"Busy is a share of the cycles in which an SM h
 #
 # By our formula, the example's cluster of eight is the best of the five at sparing L2. Why shrink it?
 #
-# The SMs of a GPU come in groups, called *GPCs*, of up to 18 on Hopper, and a cluster must fit inside one group. A group of 18 holds two clusters of eight and has two SMs left over. One with fewer than 16 holds only one. CUTLASS asks the driver how many clusters fit at once, and launches that many. Pairs leave nothing over.
+# The SMs of a GPU come in groups, called *GPCs* (graphics processing clusters), of up to 18 on Hopper, and a cluster must fit inside one group. A group of 18 holds two clusters of eight and has two SMs left over. One with fewer than 16 holds only one. CUTLASS asks the driver how many clusters fit at once, and launches that many. Pairs leave nothing over.
 
 # %% tags=["remove-input"]
 page.say(
@@ -264,9 +283,9 @@ page.screenshot(
 # %% [markdown]
 # The kernel does the same arithmetic and takes in the same bytes as before, and neither is near its limit. That is the signature of latency.
 #
-# A refill takes more than twice as long as the single load from DRAM that the memory chapter timed. It is a longer chain: the consumers of both blocks release the stage, each producer notices and gives TMA its orders, and then the *last* of 32 KiB must arrive. Seven stages cover that with room to spare.
+# A refill takes more than twice as long as the single load from DRAM that [the memory chapter](03_memory.ipynb) timed. It is a longer chain: the consumers of both blocks release the stage, each producer notices and gives TMA its orders, and then the *last* of 32 KiB must arrive. Seven stages cover that with room to spare.
 #
-# In the SGEMM chapter two buffers were enough, because the fp32 units take eight times as long over the same bytes. Faster arithmetic needs a longer ring. Nor does the shared memory that we saved buy a second block to fill the gaps, since one block already takes nearly all of the SM's registers.
+# In SGEMM two buffers were enough, because the fp32 units take eight times as long over the same bytes. Faster arithmetic needs a longer ring. Nor does the shared memory that we saved buy a second block to fill the gaps, since one block already takes nearly all of the SM's registers.
 #
 # ## The tile
 #
@@ -293,11 +312,11 @@ page.say(
 page.show(drawings.schedules())
 
 # %% [markdown]
-# The tile, the ring and the traffic are unchanged, so our formulas see no difference. What changes is a cost that is paid once for each tile, whatever $K$ is. That suggests an experiment. Vary $K$, and fit a line, $\text{time} = t_0 + t_1 K$. Ping-pong should lower $t_0$ and leave $t_1$ alone, and the wide tile should do the opposite.
+# The tile, the ring and the traffic are unchanged, so our formulas see no difference. What changes is a cost that is paid once for each tile, whatever $K$ is. That suggests an experiment. Vary $K$, and fit a line, $t = t_0 + t_1 K$. Ping-pong should lower $t_0$ and leave $t_1$ alone, and the wide tile should do the opposite.
 
 # %% tags=["remove-input"]
 compared = ["cublas", "shipped", "pairs", "wide", "pingpong"]
-page.show(figures.sweep(run, compared, run.cases, "M = 5120, N = 4096", "K"))
+page.show(figures.sweep(run, compared, run.cases, "Short and long sums, M = 5120, N = 4096", "K"))
 rows = []
 for name in compared:
     slope, fixed = np.polyfit([int(case) for case in run.cases], [run[case, name].p50 for case in run.cases], 1)
@@ -336,7 +355,7 @@ print(before_after(Variant(tile=(128, 256, 32), cluster=(2, 1), stages=None, sch
 #
 # ## CUTLASS, Triton or plain CUDA?
 #
-# Here is the same product in Triton. It has a tile and a number of stages too, but you can try a new pair in seconds.
+# Here is the same product in [Triton](13_fusion.ipynb). It has a tile and a number of stages too, but you can try a new pair in seconds.
 
 # %% tags=["remove-input"]
 page.source(CUTLASS, "tf32_triton.py", start="CONFIGS = [", stop="def triton_tiles", folded=True)

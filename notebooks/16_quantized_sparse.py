@@ -82,25 +82,28 @@ h100 = hardware.GPUS["H100"]
 # ## Eight bits, exactly
 #
 # A quantized matrix holds small integers $q$, each of which stands for the real number $s\,(q - z)$. The *scale* $s$ is the distance
-# between neighbouring values, and the *zero point* $z$ is the integer that means zero. To multiply two such matrices, sum integers and scale afterwards:
+# between neighbouring values, and the *zero point* $z$ is the integer that means zero. With $s = 0.1$ and $z = 3$, the byte 10 stands for 0.7, and signed bytes (*INT8*) cover −13.1 to 12.4.
+# To multiply two such matrices, sum integers and scale afterwards:
 #
-# $$S_{ij} = \sum_k (a_{ik} - z_A)(b_{kj} - z_B),$$
+# $$\text{sum}_{ij} = \sum_k (a_{ik} - z_A)(b_{kj} - z_B),$$
 #
-# $$c_{ij} = \operatorname{clamp}\bigl(\operatorname{round}(S_{ij}\, s_A\, s_B / s_C) + z_C\bigr).$$
+# $$c_{ij} = \operatorname{round}\Bigl(\text{sum}_{ij}\, \frac{s_A\, s_B}{s_C}\Bigr) + z_C.$$
 #
-# The second line is *requantization*: it turns the wide sums back into bytes for the next layer. "INT8" by itself settles very little of
+# The second line is *requantization*: it turns the wide sums back into bytes for the next layer. A result that does not fit in a byte is *saturated*, or set to the nearest that does.
+#
+# Try one output by hand. Take the row $(10, 5)$ with $z_A = 3$, and the column $(4, -2)$ with $z_B = -1$. The sum is $7 \cdot 5 + 2 \cdot (-1) = 33$. If $s_A s_B / s_C$ is a half and $z_C = 0$, the output is 16.5, rounded. Is that 16 or 17? "INT8" by itself settles very little of
 # this, and two correct kernels can disagree. A format has to answer five questions. Here are the answers for both of this chapter's:
 #
-# | | INT8 | INT4, weights only |
+# | Question | INT8 | INT4, weights only |
 # |:--|:--|:--|
-# | Accumulator | int32, exact up to 33,025 terms; beyond that it can wrap | fp32 |
+# | Sums | int32, exact up to 33,025 terms; beyond that it can wrap | fp32 |
 # | One scale for | a whole matrix | a *group* of weights in a row, usually 128 |
 # | Rounding | the scales applied left to right in fp32, then to the nearest integer, ties to even | the sum to the nearest fp16; the `wgmma` kernel also rounds each scaled weight |
 # | Saturation | to −128 … 127 | none: an overflow of fp16 is infinite |
 # | Bytes of scales and zero points | 4 + 1 for each matrix, 15 in all | 2 for each group; the zero point is always 8, and is not stored |
 #
 # Integer addition gives the same answer in any order, so the INT8 kernels are checked with no tolerance at all, first on the sums and then on the bytes.
-# The accelerator at the end of the book is held to the same definition.
+# [The accelerator](40_accelerator_model.ipynb) at the end of the book is held to the same definition.
 
 # %% tags=["remove-input"]
 page.source("tiling/quantized", "oracle.py", folded=True)
@@ -108,19 +111,21 @@ page.source("tiling/quantized", "oracle.py", folded=True)
 # %% [markdown]
 # The zero points look like an obstacle, since $a - z_A$ needs nine bits and the hardware multiplies eight. But the sum expands:
 #
-# $$S_{ij} = \sum_k a_{ik} b_{kj} + z_B \Bigl(K z_A - \sum_k a_{ik}\Bigr) - z_A \sum_k b_{kj}.$$
+# $$\begin{aligned} \text{sum}_{ij} = {} & \sum_k a_{ik} b_{kj} \\ & + z_B \Bigl(K z_A - \sum_k a_{ik}\Bigr) \\ & - z_A \sum_k b_{kj}. \end{aligned}$$
 #
-# The first term is a product of plain bytes. The second depends only on the row and the third only on the column, so one pass over each matrix finds them,
-# and the accumulators can start from them instead of from zero.
+# In our example that is $30 + 9 - 6$, or 33 again. The first term is a product of plain bytes. The second depends only on the row and the third only on the column, so one pass over each matrix finds them all,
+# and the sums can start from them instead of from zero. That costs the main loop nothing. To find its terms, a lane must know which rows and columns it holds, which is [the layout of `mma.sync`](14_tensor_cores.ipynb):
 
 # %% tags=["remove-input"]
 page.source(GEMM_INT8, "ends.cuh", start="void start", stop="void finish")
 
 # %% [markdown]
+# ### The products
+#
 # The products themselves need no new idea. Rung 1 is SGEMM's tiling with `dp4a`, an ordinary instruction that adds four products of bytes to an integer. Rung 2 uses
-# `mma.sync`, and rung 3 the pipeline of TMA and `wgmma` from the chapter on tensor cores. A tensor-core instruction takes 32 *bytes* along $K$ whatever they hold, so with the
+# `mma.sync`, and rung 3 the pipeline of TMA and `wgmma`. A tensor-core instruction takes 32 *bytes* along $K$ whatever they hold, so with the
 # same tiles and in the same time it does twice the work that it does in 16 bits. There is one new demand: the hardware cannot transpose bytes, so $B$ must be stored by columns.
-# A layer's weights usually are, and otherwise we copy it first.
+# A layer's weights usually are, and otherwise we copy it first. The library to beat is `torch._int_mm`, which calls cuBLAS and stops at the int32 sums.
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -154,7 +159,7 @@ def timings(run, what):
         [result.title, *(duration(run[case, result.name].p50) for case in run.cases)]
         for result in run.results(run.cases[0])
     ]
-    return Table(["", *(case.capitalize() for case in run.cases)], rows, [f"{what} {run.provenance}."])
+    return Table(["Rung", *(case.capitalize() for case in run.cases)], rows, [f"{what} {run.provenance}."])
 
 
 for rung in ("dp4a", "mma", "wgmma"):
@@ -163,7 +168,7 @@ page.show(figures.ladder(sums, "4096", "Exact INT8 sums at 4096³"))
 ours, theirs = (sums.profiled["4096", rung].counters for rung in ("wgmma", "int_mm"))
 page.say(
     f"The chart counts integer operations as FLOPs. Rung 3 takes {duration(sums['4096', 'wgmma'].p50)} against the predicted "
-    f"{int8_floor:.0f}. Nsight finds its tensor cores busy for {ours['tensor_pipe_percent']:.0f}% of the time, and the clock "
+    f"{int8_floor:.0f} µs. Nsight finds its tensor cores busy for {ours['tensor_pipe_percent']:.0f}% of the time, and the clock "
     f"down to {ours['clock_hz'] / 1e9:.2f} GHz under their load. It is still {sums.versus('4096'):.2f}× as fast as "
     f"`torch._int_mm`, on the layout that suits both. That kernel makes {theirs['shared_loads'] / 1e6:.1f} million loads from shared "
     "memory into registers, which `wgmma` does not need: it is of rung 2's kind, though much better tuned than our rung 2."
@@ -183,14 +188,14 @@ page.say(
 #
 # ## Four-bit weights
 #
-# A language model that generates one token multiplies a single row $x$ by each matrix of weights. Every weight is used once, so the time is that of reading them,
+# A language model that generates one token multiplies a single row $x$ by each $N \times K$ matrix of weights $W$. Every weight is used once, so the time is that of reading them,
 # and faster arithmetic is no help. *Weight-only* quantization therefore shrinks just the weights, to four bits (a *nibble*), and turns them back into floats inside the kernel:
 #
-# $$y = xW^\top, \qquad W_{nk} = (q_{nk} - 8)\; s_{n,\lfloor k/128 \rfloor}.$$
+# $$y = xW^\top, \quad W_{jk} = (q_{jk} - 8)\, s_{j,\lfloor k/128 \rfloor}.$$
 #
-# Sixteen levels are too few to cover a whole matrix, so each group of 128 has its own scale. That makes $4 + 16/128$ bits a weight, and bounds the gain.
-# There is a second bound. A Hopper SM starts 128 lanes' worth of instructions in a cycle, which gives us a budget of instructions for each weight as it streams past.
-# Take a layer of 28,672 × 8,192 and a clock of 1.98 GHz:
+# Sixteen levels are too few to cover a whole matrix, so each group of 128 has its own fp16 scale. That makes $4 + 16/128$ bits a weight, and bounds the gain.
+#
+# There is a second bound, because every weight must now be unpacked. An SM starts four warp-wide instructions in a cycle, which is 128 for single lanes, so an H100's 132 SMs at 1.98 GHz run 33 trillion a second. Its DRAM delivers 6.5 trillion of these weights a second. If the kernel is to keep up, it may spend about five instructions on each. Here are both bounds for a layer of 28,672 × 8,192:
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -213,40 +218,46 @@ for gpu in (h100, hardware.GPUS["H200"]):
 page.source(GEMM_INT4, "by_byte", start="float sum", stop="for (int step")
 
 # %% [markdown]
-# Rung 2 loads 32 weights at once, and applies their scale once, to their sum. It also avoids converting them. An fp16 number has ten bits of mantissa, so between
-# 1024 and 2048 the last bit is worth exactly 1. Put a nibble $q$ there, under the exponent of 1024, and the bits already *are* the number $1024 + q$.
+# Rung 2 loads 32 weights at once, and applies their scale once, to their sum. It also avoids converting them from integers to floats. An fp16 number has ten bits of fraction, its *mantissa*, so between
+# 1024 and 2048 the last bit is worth exactly 1. Put a nibble $q$ there, under the exponent of 1024, and the bits already *are* the number $1024 + q$. We call that a *splice*, and it is a single instruction. Subtracting 1032 then gives $q - 8$, exactly.
 
 # %% tags=["remove-input"]
 page.show(splice())
+
+# %% [markdown]
+# The next nibble need not even be shifted down. Under the exponent of 64, the bit where *it* begins is worth 1, so the same trick gives $64 + q$. Rung 2 does this in fp32, with an exponent to suit each place. That leaves three instructions a weight (splice, subtract, multiply-add) and a share of the loads.
+
+# %% tags=["remove-input"]
 page.source(GEMM_INT4, "wide", start="// Weight i", stop="template <int COLS>")
 page.source(GEMM_INT4, "wide", folded=True)
 
 # %% [markdown]
-# Rung 2 does this in fp32, and suits the exponent to the nibble's place, so that it hardly ever shifts. That leaves three instructions a weight (splice, subtract, multiply-add) and a share of the loads.
-# Rung 3 does it in fp16, where one splice and one subtraction make two weights, and hands the multiplying to `mma.sync`. The weights never pass through shared memory. They arrive
-# in the registers in the wrong order for the instruction, but a sum does not mind its order, so the kernel shuffles $x$ to match.
+# Rung 3 does it in fp16, where a register holds two numbers, so one splice and one subtraction make two weights. It hands the multiplying to `mma.sync`, as the skinny products did, and the weights never pass through shared memory. They arrive in the wrong order for the instruction: a word's weights come out paired 0 with 4, 1 with 5, and so on. But a sum does not mind the order of its terms, so the kernel pairs $x$ in the same way.
 
 # %% tags=["remove-input"]
 page.source(GEMM_INT4, "tensor_cores", folded=True)
-rows = []
-for result in decode.profiled.results("decode"):
-    row = [result.title, duration(result.p50), f"{decode.profiled.versus('decode', result.name):.2f}×", "", "", ""]
-    if result.role == "rung":
-        found = result.counters
-        row[3:] = 32 * found["warp_instructions"] / weights, 8 * found["dram_read_bytes"] / weights, f"{found['dram_percent']:.0f}%"
-    rows.append(row)
-gpu = decode.profiled.spec or h100
+seen = decode.profiled
+rows = [
+    [result.title, duration(result.p50), 32 * result.counters["warp_instructions"] / weights, 8 * result.counters["dram_read_bytes"] / weights]
+    for result in seen.results("decode") if result.role == "rung"
+]  # fmt: skip
+gpu = seen.spec or h100
 floor = duration(weights * bits / 8 / gpu.bandwidth * 1e6)
-rows.append([f"Predicted limit, {gpu.name}", floor, f"{16 / bits:.2f}×", budget(gpu) if gpu.capability == 90 else "", bits, "100%"])
-headers = ["", "Time", "Over fp16", "Instructions a weight", "Bits read a weight", "DRAM busy"]
-page.show(Table(headers, rows, [f"One row of x. {decode.profiled.provenance}."]))
+rows.append([f"Limit by hand, {gpu.name}", floor, budget(gpu) if gpu.capability == 90 else "", bits])
+page.show(Table(["Rung", "Time", "Instructions a weight", "Bits read a weight"], rows, [f"One row of x. {seen.provenance}."]))
+page.say(
+    f"cuBLAS takes {duration(seen.library('decode').p50)} on the same weights in fp16. Rung 3 runs at {seen.versus('decode', 'tensor_cores'):.2f}× "
+    f"its speed, and keeps DRAM {seen['decode', 'tensor_cores'].counters['dram_percent']:.0f}% busy."
+)
 
 # %% [markdown]
-# All three rungs read the bits that we predicted, and rung 1 is *slower* than fp16 all the same. Rung 2 is just inside the H100's budget, and rung 3 well inside. An H200 has the same SMs and faster memory, so its budget is smaller, and only rung 3 fits.
+# All three rungs read the bits that we predicted, and rung 1 is *slower* than fp16 all the same. Rung 2 is inside an H100's budget, and rung 3 well inside. An H200 has the same SMs and faster memory, so its budget is smaller, and only rung 3 fits.
 # Even that stops short of the limit. No kernel gets the whole of the datasheet's bandwidth, and the few microseconds of starting and draining count for more in a shorter one.
 #
+# ### More rows
+#
 # Rung 3's instruction has room for eight rows of $x$, so a small batch costs little more than one row. With many more, rung 4 brings $x$ in by TMA and gives the unpacked weights to `wgmma`.
-# But each row adds $2NK$ FLOPs and hardly any bytes, and those FLOPs are fp16 whatever the weights are. So arithmetic takes over at some $M$:
+# But each row adds $2NK$ FLOPs and hardly any bytes, and those FLOPs are fp16 whatever the weights are. With $M$ rows and weights of $b$ bits, the intensity is $2M / (b/8)$, and arithmetic takes over when that reaches the ridge:
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -260,6 +271,8 @@ page.source(GEMM_INT4, "wgmma", folded=True)
 compared = ["cublas", "tensor_cores", "wgmma"]
 page.show(figures.sweep(batch, compared, batch.cases, "INT4 weights, 28,672 × 8,192", "M, the rows of x", unit="µs", log=True))
 page.say("Against fp16 weights, our better rung runs at " + ", ".join(f"{batch.versus(m):.2f}× for M = {m}" for m in batch.cases) + ".")
+square = chapter.recording("gemm_int4.square")
+page.say(f"On a square product of 4096³, rung 4 runs at {square.versus('4096'):.2f}× ({square.provenance}).")
 points = [(f"M = {m}", batch.best(m)) for m in ("1", "16", "64", "256", "1024")]
 page.show(roofline_of(batch, points, "Our better INT4 rung on the roofline"))
 
@@ -270,7 +283,7 @@ page.show(roofline_of(batch, points, "Our better INT4 rung on the roofline"))
 #
 # ## Sparse rows
 #
-# A matrix that is mostly zeros is usually kept as *compressed sparse rows* (CSR): its non-zero values, row after row; the column of each; and the place where each row starts.
+# A matrix that is mostly zeros is usually kept as *compressed sparse rows* (CSR): its non-zero values, row after row; the column of each; and the place where each row starts. Row $r$ has the entries from `starts[r]` up to `starts[r + 1]`, so in the drawing row 1 has eight, and row 2 has none.
 
 # %% tags=["remove-input"]
 page.show(drawings.storage())
@@ -291,16 +304,18 @@ if live:
     assert y.tolist() == [1 + 6, 32, 0, 2 + 4]
 
 # %% [markdown]
-# Like cuSPARSE, our kernels trust the indices; `validate` in `arguments.py` checks a matrix of your own. In this first rung, neighbouring threads read values a whole row apart, so the loads are not coalesced. Rung 2 mends that by giving each row a warp.
+# Like cuSPARSE, NVIDIA's library for sparse matrices, our kernels trust the indices; `validate` in `arguments.py` checks a matrix of your own. In this first rung, neighbouring threads read values a whole row apart, so the loads are not coalesced. Rung 2 mends that by giving each row a warp.
 
 # %% tags=["remove-input"]
 page.changes(SPMV, "thread_rows", "warp_rows", start="const int row")
 
 # %% [markdown]
-# A sparse kernel has no speed of its own, only a speed on a matrix. We use three, each with $2^{20}$ rows and columns and $2^{25}$ non-zeros. In *uniform*, every row has 32, at random columns. In *banded* the 32 lie near
-# the diagonal, as they do for a mesh. In *power law* the row of rank $r$ has a length proportional to $r^{-2/3}$, much as a few pages of the web have very many links.
+# ### What can go wrong
 #
-# Two things can go wrong. The first is the *gather*, `x[columns[j]]`. The 4 MB of $x$ fit in L2 but not in L1, and L2 sends a whole 32-byte sector for each float. So a non-zero takes 8 bytes from DRAM, but
+# A sparse kernel has no speed of its own, only a speed on a matrix. We use three, each with $2^{20}$ rows and columns and $2^{25}$ non-zeros. In *uniform*, every row has 32, at random columns. In *banded* the 32 lie near
+# the diagonal, as they do for a mesh. In *power law* the $r$-th longest row has a length proportional to $r^{-2/3}$, much as a few pages of the web have very many links.
+#
+# Two things can go wrong. The first is the *gather*, `x[columns[j]]`. The 4 MB of $x$ fit in L2 but not in L1, and L2 sends a whole 32-byte sector for each float. So a non-zero takes 8 bytes from DRAM, its value and its column, but
 # $8 + 32$ from L2. The second is imbalance: a kernel is not finished until its longest row is.
 
 # %%
@@ -315,36 +330,40 @@ print(f"a fair share is {fair:.0f} non-zeros, and the longest row has {longest:,
 print(f"that is {longest / fair:.0f} shares for a thread, or {longest / fair / 32:.0f} for each lane of a warp")
 
 # %% [markdown]
+# ### Equal shares
+#
 # Rung 3 stops handing out rows. It lists all the work in order, each row's non-zeros and then the writing of its sum, and cuts the list into equal shares. Counting the writes matters,
 # or one worker could be left with a million empty rows.
 
 # %% tags=["remove-input"]
 page.show(drawings.shares())
+
+# %% [markdown]
+# A worker must know where its share begins. Row $r$ begins at place `starts[r] + r` in the list, since $r$ writes come before it. Here those places are 0, 3, 12 and 13. The third worker starts at place 8, which is therefore in row 1. One write has gone before, so its first non-zero is number $8 - 1 = 7$, which is *h*.
+#
+# A small first kernel finds the row of each cut in that way. In the main one, a worker is a block and a share is 2,048 items. The block first multiplies them all with no regard for rows, so every load of the matrix is coalesced:
+
+# %% tags=["remove-input"]
 page.source(SPMV, "balanced", start="// The matrix is read once", stop="// The fewer rows")
 for name in ("balanced", "share.cuh", "find_shares.cu"):
     page.source(SPMV, name, folded=True)
 
 # %% [markdown]
-# Row $r$ begins at place `starts[r] + r` in the list, so a small first kernel can tell which row each cut falls in. A block then multiplies its 2,048 items with no regard for rows, and adds them up by row in shared memory.
-# A row that was cut is completed by atomic additions. Their order varies, so the last bits of a very long row can differ from run to run.
+# Then it adds up the products by row, in shared memory. A row that was cut is completed by atomic additions. Their order varies, so the last bits of a very long row can differ from run to run.
+#
+# Here are the three rungs on the three matrices. Of ours, only rung 3 is about as fast on the power law as on even rows.
 
 # %% tags=["remove-input"]
 page.show(timings(spmv, "SpMV with 2²⁵ non-zeros; rung 3's time includes finding its shares."))
 counted = spmv.profiled
-rows = [["Predicted, if coalesced", float(from_dram), float(from_l2), "", ""]]
+rows = [["By hand, if coalesced", float(from_dram), float(from_l2), ""]]
 for rung in ("thread_rows", "warp_rows", "balanced"):
     even, skewed = (counted[case, rung].counters for case in ("uniform", "power law"))
-    rows.append(
-        [
-            counted["uniform", rung].title,
-            even["dram_read_bytes"] / nnz,
-            32 * even["l2_read_sectors"] / nnz,
-            f"{even['l2_percent']:.0f}%",
-            f"{skewed['l2_percent']:.0f}%",
-        ]
-    )
-headers = ["", "Bytes from DRAM", "Bytes from L2", "L2 busy", "L2 busy, power law"]
-page.show(Table(headers, rows, [f"For each non-zero of the uniform matrix, except the last column. {counted.provenance}."]))
+    busy = f"{even['l2_percent']:.0f}% ({skewed['l2_percent']:.0f}%)"
+    rows.append([counted["uniform", rung].title, even["dram_read_bytes"] / nnz, 32 * even["l2_read_sectors"] / nnz, busy])
+page.say("Nsight's counters say why. The bytes are for each non-zero.")
+headers = ["Rung", "Bytes from DRAM", "Bytes from L2", "L2 busy"]
+page.show(Table(headers, rows, [f"The uniform matrix, and in brackets the power law. {counted.provenance}."]))
 
 # %% [markdown]
 # On uniform rows, rung 2, rung 3 and cuSPARSE nearly tie, far below DRAM's speed. They have met the same wall: L2 is answering requests as fast as it can.
@@ -363,12 +382,12 @@ page.say(
 )
 
 # %% [markdown]
-# Those slowdowns are far smaller than the ratios of fair shares, because a thread that has the GPU to itself gets its loads back much sooner than one in a crowd. But the table's last column gives them away: the same bytes move, and L2 is idle for much of the time, while the GPU waits for a few long rows.
+# Those slowdowns are far smaller than the ratios of fair shares, because a thread that has the GPU to itself gets its loads back much sooner than one in a crowd. But the figures in brackets give them away: the same bytes move, and L2 is idle for much of the time, while the GPU waits for a few long rows.
 # Balance is the kernel's business. The gather is the matrix's, and the cure, where the matrix allows it, is to renumber its rows and columns so that the non-zeros lie near the diagonal.
 #
 # ### Many columns at once
 #
-# Multiply by a dense matrix $B$ instead (SpMM) and each non-zero fetches a whole row of $B$. With the lanes laid along that row, the gather is coalesced and no sector is wasted. The imbalance remains, and the same shares cure it.
+# Multiply by a dense matrix $B$ instead (*SpMM*) and each non-zero fetches a whole row of $B$. With the lanes laid along that row, the gather is coalesced and no sector is wasted. The imbalance remains, and the same shares cure it.
 
 # %% tags=["remove-input"]
 for name in ("row_product.cuh", "balanced"):
@@ -396,25 +415,26 @@ page.say(
 # %% [markdown]
 # ## Kernels as parts: two regressions
 #
-# Given $N$ samples of $D$ features as the rows of $X$, *least squares* finds the $\beta$ that brings $X\beta$ closest to the targets $y$. It satisfies the *normal equations*
+# Given $n$ samples of $d$ features as the rows of $X$, *least squares* finds the coefficients $\beta$ that brings $X\beta$ closest to the targets $y$. It satisfies the *normal equations*
 #
 # $$X^\top X\,\beta = X^\top y.$$
 #
-# That is two matrix products, for which we have SGEMM, and a system of $D$ equations, which one block can solve by elimination.
+# That is two matrix products, for which we have [SGEMM](12_sgemm.ipynb), and a system of $d$ equations, which one block can solve by elimination. (`step` does that.)
 
 # %% tags=["remove-input"]
 page.source(LEAST_SQUARES, "sgemm", start="def least_squares")
 page.source(LEAST_SQUARES, "solve.cu", folded=True)
 
 # %% [markdown]
-# It is correct, and it is very slow. SGEMM divides the *output* among blocks. With $D = 128$ even its smallest tile, 16 × 32, makes only 32 blocks of one warp, and each walks through all $2^{18}$ samples alone.
+# It is correct, and it is very slow. SGEMM divides the *output* among blocks. With $d = 128$ that is only $128 \times 128$, so even its smallest tile, 16 × 32, makes only 32 blocks of one warp, and each walks through all $2^{18}$ samples alone.
 # Rung 2 keeps SGEMM's warp tile and divides the *samples* instead: about a thousand blocks each sum a slice, and a second kernel adds the slices. Since $X^\top X$ is symmetric, it skips the tiles above the diagonal.
 #
-# *Logistic regression* fits probabilities $p = 1 / (1 + e^{-X\beta})$ to targets that are 0 or 1. It has no closed form, but each step of Newton's method is a weighted least-squares problem, with weights $p(1 - p)$ on the diagonal of $W$:
+# *Logistic regression* fits probabilities $p = 1 / (1 + e^{-X\beta})$ to targets that are 0 or 1. No formula gives its $\beta$. But Newton's method improves a guess, and each of its steps is the same problem as before, with each sample weighted by $p(1 - p)$. With those weights on the diagonal of $W$, solve
 #
-# $$(X^\top W X + \lambda I)\,\delta = X^\top (y - p) - \lambda\beta, \qquad \beta \leftarrow \beta + \delta.$$
+# $$X^\top W X\,\delta = X^\top (y - p)$$
 #
-# So it needs only one more small kernel, for the weights. The tiny $\lambda = 10^{-6}$ keeps $\beta$ finite when a plane separates the two classes.
+# for $\delta$, and add it to $\beta$. So we need only one more small kernel, for the weights and for $y - p$. (The code also adds a tiny penalty on large coefficients, which statisticians call a *ridge*. Without it, $\beta$ would grow for ever when a plane separates the two classes.)
+#
 # After each step the host reads one flag to learn whether the fit has settled, as the library's version does, and the timer remarks on that wait.
 
 # %%
@@ -425,12 +445,12 @@ page.source(LEAST_SQUARES, "sliced.py", start="def logistic_regression")
 for name in ("gram.cu", "weigh.cu"):
     page.source(LEAST_SQUARES, name, folded=True)
 rows = [
-    [name, result.title, duration(result.p50), f"{run.versus('tall', result.name):.2f}×"]
+    [f"{name}: {result.title}", duration(result.p50), f"{run.versus('tall', result.name):.2f}×"]
     for name, run in (("Least squares", linear), ("Logistic", logistic))
     for result in run.results("tall")
 ]
 notes = dict.fromkeys(f"2¹⁸ samples of 128 features. {run.provenance}." for run in (linear, logistic))
-page.show(Table(["Fit", "By", "Time", "Of the library"], rows, list(notes)))
+page.show(Table(["Fit", "Time", "Against the library"], rows, list(notes)))
 steps = launch_times(linear, "tall", "sliced")
 page.say(
     f"Slicing gains {linear['tall', 'sgemm'].p50 / linear['tall', 'sliced'].p50:.0f}×. Under Nsight the slices take "
@@ -441,11 +461,11 @@ page.say(
 # The solver does a ten-thousandth of the arithmetic and takes a good part of the time, because its steps follow one another on one SM. Once the large kernel is fast, the small serial one is what is left.
 #
 # One caution: forming $X^\top X$ squares the *condition number*, the factor by which the problem magnifies errors. With fp32 sums, a feature that differs from a combination of the others by less than about one part in a thousand
-# cannot be told from it, and our solver gives it a coefficient of zero. Data like that needs a QR factorization.
+# cannot be told from it, and our solver gives it a coefficient of zero. Data like that needs a method that never forms $X^\top X$, such as a QR factorization.
 #
 # ## Summary
 #
-# - A quantized format is a contract: accumulator, scales, rounding, saturation and the bytes that go with them. Integer sums can be checked exactly.
+# - A quantized format is a contract: the width of the sums, scales, rounding, saturation and the bytes that go with them. Integer sums can be checked exactly.
 # - INT8 doubles the arithmetic rate. INT4 weights cut only the bytes, so they help at small batches, and only if unpacking fits in a few instructions a weight.
 # - Sparse kernels pay for indices, for gathers and for uneven rows. Divide the work, not the rows.
 # - A kernel is fast on the shapes that it was designed for. When you compose kernels, count the blocks.

@@ -14,7 +14,7 @@
 # %% [markdown]
 # # Convolution
 #
-# A convolution layer looks like a new problem: seven nested loops, over windows that overlap. Underneath it is a matrix product, and everything that we learnt on SGEMM applies. Can we use that without ever building the matrix? And can the overlap make a convolution *easier* than the product that it hides?
+# A convolution layer looks like a new problem: seven nested loops, over windows that overlap. Underneath it is a matrix product, and everything that we learnt on [SGEMM](12_sgemm.ipynb) applies. Can we use that without ever building the matrix? And can the overlap make a convolution *easier* than the product that it hides?
 #
 # By the end of this chapter you will be able to:
 #
@@ -22,11 +22,15 @@
 # - predict a bank conflict, and what it costs;
 # - compare a kernel fairly with cuDNN, and account for what is left of the peak.
 #
-# An image has $N_y \times N_x$ *pixels*, each a vector of $N_i$ *channels*, and a *batch* has $B$ images. The layer has $N_n$ *filters*. Each looks at a $3 \times 3$ *window* of pixels, with a vector of weights for each of the nine places, or *taps*. Negative sums become zero, which is the *ReLU*:
+# An image has $N_y \times N_x$ *pixels*, each a vector of $N_i$ *channels*, and a *batch* has $N_b$ images. The layer has $N_n$ *filters*. Each looks at a $3 \times 3$ *window* of pixels, with a vector of weights for each of the nine places, or *taps*. Negative sums become zero, which is the *ReLU*:
 #
-# $$\text{out}[b, y, x, n] = \max\Big(0, \sum_{k_y, k_x, i} w[k_y, k_x, n, i] \cdot \text{in}[b,\, y + k_y,\, x + k_x,\, i]\Big).$$
+# $$\text{out}[b, y, x, n] = \max(0, \text{sum}),$$
 #
-# We take the two layers of UCLA's CS259 mini-project, both from the VGG network, at batches of 1 and 16. *Conv1* has $224 \times 224$ pixels and 64 channels in and out. *Conv2* has $14 \times 14$ and 512. The arrays lie in memory as indexed above, with channels last. The input comes with two extra rows and columns of zeros, so no window ever leaves it. They are all at the bottom and the right, which shifts the result by a pixel from PyTorch's `padding=1`.
+# $$\text{sum} = \sum w[k_y, k_x, n, i] \cdot \text{in}[b, y{+}k_y, x{+}k_x, i].$$
+#
+# The sum runs over the taps $(k_y, k_x)$ and the channels $i$. Each filter $n$ makes one channel of the output.
+#
+# We take the two layers of UCLA's CS259 mini-project, both from VGG, a network that classifies photographs, at batches of 1 and 16. *Conv1* has $224 \times 224$ pixels and 64 channels in and out. *Conv2* has $14 \times 14$ and 512. The arrays lie in memory as indexed above, with channels last. The input comes with two extra rows and columns of zeros, so no window ever leaves it. They are all at the bottom and the right, which shifts the result by a pixel from PyTorch's `padding=1`.
 
 # %% tags=["parameters", "remove-cell"]
 mode = ""  # "live", "recorded", or empty to go live if there is a GPU
@@ -83,36 +87,42 @@ live = chapter.begin(mode)
 #
 # Each output is a sum of $9N_i$ products, at two FLOPs each. The least traffic is the padded input, the weights and the output, once each:
 #
-# $$F = 2 \cdot B N_y N_x \cdot N_n \cdot 9N_i, \qquad Q = 4\,\big(B(N_y + 2)(N_x + 2)N_i + 9N_nN_i + BN_yN_xN_n\big).$$
+# $$\begin{aligned} F = {} & 2 \cdot N_b N_y N_x \cdot N_n \cdot 9N_i, \\ Q = {} & 4\,\big(N_b(N_y + 2)(N_x + 2)N_i \\ & + 9N_nN_i + N_bN_yN_xN_n\big). \end{aligned}$$
 
 # %%
 # NBVAL_CHECK_OUTPUT
 h100 = hardware.GPUS["H100"]
 for name, side, channels in (("Conv1", 224, 64), ("Conv2", 14, 512)):
-    for B in (1, 16):
-        F = 2 * B * side**2 * 9 * channels**2
-        Q = 4 * channels * (B * (side + 2) ** 2 + 9 * channels + B * side**2)
+    for batch in (1, 16):
+        F = 2 * batch * side**2 * 9 * channels**2
+        Q = 4 * channels * (batch * (side + 2) ** 2 + 9 * channels + batch * side**2)
         print(
-            f"{name}, B = {B:2}: {F / 1e9:6.3f} GFLOP, {F / h100.fp32 * 1e6:3.0f} µs;"
+            f"{name} × {batch:2}: {F / 1e9:6.3f} GFLOP, {F / h100.fp32 * 1e6:3.0f} µs;"
             f" {Q / 1e6:5.1f} MB, {Q / h100.bandwidth * 1e6:3.0f} µs; {F / Q:3.0f} FLOP/byte"
         )
 
 # %% [markdown]
-# In fp32 an H100 should be bound by arithmetic on all four. A batch does nothing for the intensity of Conv1, whose bytes are nearly all pixels. It does a great deal for Conv2, where one image is small beside the weights.
+# The 1 and the 16 are the batch. In fp32 an H100 should be bound by arithmetic on all four. A batch does nothing for the intensity of Conv1, whose bytes are nearly all pixels. It does a great deal for Conv2, where one image is small beside the weights.
 #
-# Our rival is cuDNN, called through PyTorch, and we give it every advantage that a deployed network would. Its *benchmark mode* is on, so it times several algorithms and keeps the best. It gets its input and weights already rearranged, outside the timed call, either channels last (*NHWC*) or channels first (*NCHW*). The ReLU is counted on both sides: cuDNN may fuse it, or leave it to a second kernel. We compare with the fastest of those four on each case, with tensor cores off until we use them ourselves.
+# Our rival is cuDNN, NVIDIA's library for neural networks, called through PyTorch. We give it every advantage that a deployed network would. Its *benchmark mode* is on, so it times several algorithms and keeps the best. It gets its input and weights already rearranged, outside the timed call, either channels last (*NHWC*) or channels first (*NCHW*). The ReLU is counted on both sides: cuDNN may fuse it, or leave it to a second kernel. We compare with the fastest of those four on each case, with tensor cores off until we use them ourselves.
 
 # %%
-ladder, fp32, counted, single, bare, tf32, single_tf32, bare_tf32, *spatial = chapter.measure_together(
-    "conv.ladder", "conv.speed", "conv.counters", "conv.batch_1", "conv.bare",
-    "conv_tf32.speed", "conv_tf32.batch_1", "conv_tf32.bare",
-    "filter.speed", "max_pool.speed", "batch_norm.speed", "group_norm.speed",
-)  # fmt: skip
+ladder, fp32, counted, tf32 = chapter.measure_together(
+    "conv.ladder", "conv.speed", "conv.counters", "conv_tf32.speed"
+)
+
+# %% [markdown]
+# The rest of the comparisons with cuDNN, at batch 1 and without the ReLU, are side questions. To keep the wait short, we read those from the book's records even when there is a GPU. Write `chapter.measure` for `chapter.recording` to make them yourself.
+
+# %%
+single, single_tf32, bare, bare_tf32 = map(
+    chapter.recording, ["conv.batch_1", "conv_tf32.batch_1", "conv.bare", "conv_tf32.bare"]
+)
 
 # %% [markdown]
 # ## Rungs 1 to 4: one output a thread, or a warp
 #
-# The naive kernel gives each thread one output, in the order in which they lie in memory.
+# The naive kernel gives each thread one output, in the order in which they lie in memory. So a warp has 32 filters at one pixel. Two helpers find the inputs: `corner` is where a pixel's window begins, and `shift` is how far from there a tap lies.
 
 # %% tags=["remove-input"]
 page.source(CONV, "layer.cuh", start="// The pixel")
@@ -130,7 +140,7 @@ if live:
     torch.testing.assert_close(out.double(), expected.permute(0, 2, 3, 1), rtol=1e-5, atol=1e-5)
 
 # %% [markdown]
-# Recall SGEMM's rule. In a cycle an SM can start four warp-wide FMAs, but L1 and shared memory deliver only one *wavefront* of data. A kernel that spends $w$ wavefronts on each FMA cannot pass $1/(4w)$ of the peak. Here a warp's lanes read the same input, which is one wavefront, but 32 weights that lie $N_i$ floats apart, which is 32 more.
+# Recall SGEMM's rule. In a cycle an SM can start four warp-wide FMAs, but L1 and shared memory deliver only one wavefront of data. So one wavefront for each FMA allows a quarter of the peak, two allow an eighth, and so on. Here a warp's lanes read the same input, which is one wavefront, but 32 weights that lie $N_i$ floats apart, which is 32 more.
 #
 # Rung 2 coalesces both loads. The index that is contiguous in both arrays is $i$, the one being summed. So a whole warp shares one output, its lanes take different channels, and shuffles add up their sums.
 
@@ -144,7 +154,9 @@ page.source(CONV, "coalesced", start="__global__")
 page.source(CONV, "tiled", start="template")
 
 # %% [markdown]
-# Look at `weights[lane][k]`. In SGEMM the lanes read along a row of the tile. Because of the weights' layout, these read down a column. Shared memory has 32 *banks*, and with rows of 32 floats a whole column lies in one of them. The compiler reads four values of `k` at once, so a load wants 128 different floats, and takes as many wavefronts as it wants from any one bank. Rung 4 pads each row with four floats. In both rungs the four inputs, which all lanes share, take two more wavefronts.
+# Look at `weights[lane][k]`. In SGEMM the lanes read along a row of the tile. Because of the weights' layout, these read down a column, and with rows of 32 floats a whole column lies in one bank.
+#
+# Count it. The compiler reads four values of `k` with one load, so a warp wants 128 different floats. They all lie in the same four banks, 32 in each, and the load takes 32 wavefronts. Rung 4 pads each row with four floats. Lane 0 then reads banks 0 to 3, lane 1 banks 4 to 7, and so on, so each bank has four floats to give and the load takes 4. In both rungs the four inputs, which all lanes share, take two more wavefronts. Those two loads feed four FMAs:
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -156,7 +168,7 @@ for rung, count in wavefronts.items():
     print(f"{rung:9} {count:4.1f} wavefronts an FMA: at most {1 / (4 * count):5.1%} of the peak")
 
 # %% [markdown]
-# So we predict that tiling will make the kernel *slower*. Here is Conv1 at batch 1:
+# So we predict that rung 3, for all its tiling, will be *slower* than rung 2. Here is Conv1 at batch 1:
 
 # %% tags=["remove-input"]
 ONE = "conv1_b1"
@@ -164,7 +176,7 @@ rows = [
     [ladder[ONE, rung].title, duration(ladder[ONE, rung].p50), f"{1 / (4 * count):.1%}", f"{ladder[ONE, rung].flop_rate / ladder.roofs.peak:.1%}"]
     for rung, count in wavefronts.items()
 ]
-page.show(Table(["Rung", "Time", "Of peak, at most", "Measured"], rows, [f"{ladder.provenance}. The limits are an H100's."]))
+page.show(Table(["Rung", "Time", "Of the peak, at most", "Measured"], rows, [f"{ladder.provenance}. The limits are an H100's."]))
 
 
 def per_fma(rung, counter):
@@ -192,7 +204,11 @@ page.screenshot(
 page.show(drawings.windows())
 
 # %% [markdown]
-# Building the matrix of windows is called *im2col*. It stores every input nine times, which for Conv1 at batch 16 would take 1.8 GB. An *implicit GEMM* never builds it, but fetches each tile straight from the image. That is cheap, because an element's address is a sum of two parts. One depends only on the row: it is the window's corner, which a thread works out once. The other depends only on the column: it is the tap and the channel, and is the same for the whole block.
+# Building the matrix of windows is called *im2col*. It stores every input nine times, which for Conv1 at batch 16 would take 1.8 GB. An *implicit GEMM* never builds it, but fetches each tile straight from the image. That is cheap, because an element's place in the image is a sum of two parts:
+#
+# $$\underbrace{\text{corner}(\text{pixel}) \cdot N_i}_\text{from the row} + \underbrace{\text{shift}(\text{tap}) \cdot N_i + i}_\text{from the column}.$$
+#
+# In the drawing the image is seven pixels wide. The window's corner is pixel 8, and tap 5 is one down and two across, a shift of 9. So that element comes from pixel 17. The first part takes divisions, but a thread's rows never change, so `Gather` works it out once. The second is the same for every row, and is just a pointer that moves.
 
 # %% tags=["remove-input"]
 page.source(CONV, "implicit_gemm", start="  const int pixels", stop="// The sums' rows")
@@ -211,25 +227,30 @@ page.source(CONV, "strip.cuh", start="// One input channel", stop="// Unless WHO
 page.source(CONV, "strips", folded=True)
 
 # %% [markdown]
-# With eight filters a thread, ten loads now feed 336 FMAs, where rung 5's four fed 64. A block also fetches each input three times instead of nine. We chose 14 because it divides both 14 and 224; other widths are right, but waste part of their last strip. The loop is double-buffered, like SGEMM's ninth rung, and `slot_of` only reorders the inputs to suit the register file.
+# A thread has eight filters. For one channel, four `float4` loads bring its 16 inputs and six bring its $3 \times 8$ weights. Those ten loads feed $3 \times 14 \times 8 = 336$ FMAs, where rung 5's four fed 64. A block also fetches each input three times, once for each row of taps, instead of nine.
+#
+# We chose 14 because it divides both 14 and 224. Images of other widths come out right, but waste part of their last strip. The loop is double-buffered, like SGEMM's ninth rung, and `slot_of` only reorders the inputs to suit the register file. The table below the chart shows what each rung spends on one FMA.
 
 # %% tags=["remove-input"]
 page.show(figures.ladder(ladder, ONE, "Conv1 in fp32, batch 1"))
 rows = []
 for rung in ("tiled", "padded", "implicit_gemm", "strips", "cudnn_nchw_fused"):
     found = ladder.profiled[ONE, rung].counters
-    conflicts = [f"{found[f'shared_{kind}_conflicts'] / found[f'shared_{kind}_wavefronts']:.0%}" for kind in ("load", "store")]
+    loads, stores = (found[f"shared_{kind}_conflicts"] / max(found[f"shared_{kind}_wavefronts"], 1) for kind in ("load", "store"))
     counts = [f"{per_fma(rung, counter):.2f}" for counter in ("shared_load_wavefronts", "warp_instructions")]
-    rows.append([ladder.profiled[ONE, rung].title, *counts, *conflicts])
-headers = ["Rung", "Load wavefronts an FMA", "Instructions an FMA", "Conflicts in loads", "In stores"]
-page.show(Table(headers, rows, ["Conflicts are a share of shared memory's wavefronts.", f"{ladder.profiled.provenance}."]))
+    rows.append([ladder.profiled[ONE, rung].title, *counts, f"{loads:.0%} ({stores:.0%})"])
+headers = ["Rung", "Load wavefronts", "Instructions", "Conflicts"]
+note = "For each warp-wide FMA. Conflicts are a share of shared memory's wavefronts in loads, and in brackets in stores."
+page.show(Table(headers, rows, [f"{note} {ladder.profiled.provenance}."]))
 
 # %% [markdown]
 # From rung 5 on, the loads are within the budget of a quarter of a wavefront. Rung 5's transposing stores collide in pairs, but there are few of them. What counts now is instructions, since each one that is not an FMA takes an FMA's turn. That also explains our lead. On this case cuDNN runs an implicit GEMM too, with just as many FMAs, but with nearly one other instruction for each. It serves any filter size, stride and padding, and we serve one.
 #
 # ## Rung 7: splitting the sum
 #
-# Conv2 has the opposite shape: few outputs, each a very long sum. At batch 16 rung 6 makes only 112 blocks, and an H100 has room for two on each of its 132 SMs. So we split the sum among several blocks, which write partial outputs. A second kernel adds those, and only then applies the ReLU. Blocks run in *waves* of 264, and the last wave takes as long as the others, however empty it is:
+# Conv2 has the opposite shape: few outputs, each a very long sum. At batch 16 rung 6 makes only 112 blocks, and an H100 has room for two on each of its 132 SMs. So we split the sum among several blocks, each of which takes some of the taps and channels and writes a partial output. A second kernel adds those, and only then applies the ReLU, since a negative part may yet be outweighed.
+#
+# How many ways should we split? Blocks run in waves of 264, and the last wave takes as long as the others, however empty it is:
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -250,19 +271,19 @@ page.show(figures.curves(fp32, rates, "What the autotuner found", "splits of the
 alone = single["conv2_b1", "split_sum"].entry["trials_us"]
 page.say(
     f"The autotuner takes {fp32['conv2_b16', 'split_sum'].choice} splits. At batch 1, where there are only eight blocks to "
-    f"begin with, splitting takes Conv2 from {duration(alone['1'])} to {duration(min(alone.values()))}."
+    f"begin with, splitting takes Conv2 from {duration(alone['1'])} to {duration(min(alone.values()))} ({single.provenance})."
 )
 
 # %% [markdown]
-# Seven splits fill three waves almost exactly. Sixteen fit nearly as well, but give the gain back by writing and reading sixteen copies of the output. No split at all does better than you might expect, because a block that has an SM to itself runs nearly twice as fast.
+# Seven splits fill three waves almost exactly. Sixteen fit nearly as well, but give the gain back by writing and reading sixteen copies of the output. Not splitting at all does better than you might expect, because a block that has an SM to itself runs nearly twice as fast.
 #
 # ### What is left
 #
 # Three factors separate rung 7 from the peak: instructions that are not FMAs, cycles in which a busy SM issues nothing, and time in which SMs have no block.
 
 # %% tags=["remove-input"]
-NAMES = {"conv1_b1": "Conv1, B = 1", "conv1_b16": "Conv1, B = 16", "conv2_b1": "Conv2, B = 1", "conv2_b16": "Conv2, B = 16"}
-rows = []
+NAMES = {"conv1_b1": "Conv1 × 1", "conv1_b16": "Conv1 × 16", "conv2_b1": "Conv2 × 1", "conv2_b16": "Conv2 × 16"}
+columns = []
 for case in counted.cases:
     result = counted.profiled[case, "split_sum"]
     found = result.counters
@@ -272,27 +293,33 @@ for case in counted.cases:
         found["sm_percent"] / found["issue_percent"] * found.main["metrics"]["gpu__time_duration.sum"] / found["nanoseconds"],
     )
     shares = (*factors, factors[0] * factors[1] * factors[2], result.flop_rate / counted.profiled.roofs.peak)
-    rows.append([NAMES[case], *(f"{share:.0%}" for share in shares)])
-headers = ["Workload", "FMAs among instructions", "Cycles that issue", "Time with blocks", "Product", "Timed, of peak"]
-page.show(Table(headers, rows, ["The kernel that adds the parts counts as time without blocks.", f"{counted.profiled.provenance}."]))
+    columns.append([f"{share:.0%}" for share in shares])
+labels = ["FMAs among instructions", "× cycles that issue", "× time with blocks", "= share of the peak", "By the timer"]
+note = f"The kernel that adds the parts counts as time without blocks. {counted.profiled.provenance}."
+page.show(Table(["Batch 16", "Conv1", "Conv2"], list(zip(labels, *columns, strict=True)), [note]))
 
 # %% [markdown]
 # The cycles that issue nothing cost most. The sums take so many registers that each scheduler has only two warps, and now and then neither is ready.
 #
 # ## Rungs 8 and 9: tensor cores
 #
-# *TF32* keeps fp32's range, but only 10 of its 23 fraction bits. Tensor cores multiply it about seven times as fast, and add in fp32. PyTorch lets cuDNN use it by default, so it is easy to compare unlike with unlike. We make it a separate operation, with its own tolerance, and turn it on for cuDNN too.
+# [TF32](15_cutlass.ipynb) keeps fp32's range, but only 10 of its 23 fraction bits. Tensor cores multiply it about seven times as fast, and add in fp32. PyTorch lets cuDNN use it by default, so it is easy to compare unlike with unlike. We make it a separate operation, with its own tolerance, and turn it on for cuDNN too.
 #
-# On Hopper, TMA can do all the gathering. Describe the input to it as a four-dimensional tensor, and ask for a box of $16 \times 16$ pixels by 32 channels. That box is a tile of the matrix of windows, and moving its corner by $(k_y, k_x)$ selects the tap. TMA also rounds the values to TF32 on the way. The instruction `wgmma` multiplies 64 rows by up to 256 columns, and Conv1 has only 64 filters, so here the filters are the rows and the pixels are the columns.
+# The kernel is [the Hopper pipeline](14_tensor_cores.ipynb): a producer, a ring of stages, and persistent blocks, with two consumer warpgroups that play ping-pong. Two things are new.
 #
-# Rung 8 loads one box for each tap. Rung 9 loads a box that is two rows taller, and uses it for three taps, much as the strip did.
+# First, TMA can do all the gathering. Describe the input to it as a four-dimensional tensor, and ask for a box of $16 \times 16$ pixels by 32 channels. It lands as 256 rows of 32 numbers, a row for each pixel. That *is* a tile of the matrix of windows, for tap 0. Move the box's corner by $(k_y, k_x)$ and it is the tile for another tap. TMA also rounds the values to TF32 on the way.
+#
+# Second, the product is turned round. `wgmma` multiplies 64 rows by up to 256 columns, and is at its best with all 256. Conv1 has only 64 filters, so here the filters are the rows and the pixels are the columns.
+#
+# Rung 8 loads one box for each tap. But the boxes for three taps that lie one above another are nearly the same pixels. Rung 9 loads one box that is two rows taller, and points `wgmma` one row further down for each tap. The drawing has a patch of 4 rows; with 16, it is 18 rows in place of 48.
 
 # %% tags=["remove-input"]
+page.show(drawings.boxes())
 page.source(CONV_TF32, "shared_box", start="// One step of the sum", stop="// The sums' rows")
 page.source(CONV_TF32, "shared_box", folded=True)
 
 # %% [markdown]
-# Does that matter? Every box comes through L2. Here is what Conv1 asks of it at batch 16, if the tensor cores are never to wait:
+# Does that matter? Every box comes through L2, which delivers a few terabytes a second. Here is what Conv1 asks of it at batch 16, if the tensor cores are never to wait:
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -309,13 +336,13 @@ ours = tf32["conv1_b16", "shared_box"]
 page.say(
     f"Nsight counts {size(32 * eight['l2_read_sectors'])} read from L2 in rung 8, and the tensor cores are busy for "
     f"{eight['tensor_pipe_percent']:.0f}% of the cycles. In rung 9 it is {size(32 * nine['l2_read_sectors'])} and {nine['tensor_pipe_percent']:.0f}%. "
-    f"That is still only {ours.flop_rate / tf32.roofs.peak:.0%} of the datasheet's peak, and most of the rest is the clock: "
-    f"it ran at {nine['clock_hz'] / 1e9:.2f} GHz under this load, and at {counted.profiled['conv1_b16', 'split_sum'].counters['clock_hz'] / 1e9:.2f} in fp32. "
+    f"That gives {ours.flop_rate / tf32.roofs.peak:.0%} of the datasheet's peak, at a clock that has fallen to {nine['clock_hz'] / 1e9:.2f} GHz under the load. "
+    f"And another limit is near: rung 9 moves its input and output at {tf32.copy_share('conv1_b16', 'shared_box'):.0%} of the speed of a copy. "
     f"Our worst error is {ours.entry['worst_error']:.2g}, and cuDNN's is {tf32.library('conv1_b16').entry['worst_error']:.2g}."
 )
 
 # %% [markdown]
-# Nsight's counts are somewhat below ours, but in the same ratio of two to one. On Conv2 the taller box gains nothing, because rung 8 keeps the tensor cores busy there already. Its loss is of another kind. A $14 \times 14$ image fills only 77% of a $16 \times 16$ patch, and the rest is multiplied and thrown away.
+# Nsight's counts are somewhat below ours, but in nearly the same ratio of two to one. On Conv2 the taller box gains nothing, because rung 8 keeps the tensor cores busy there already. Its loss is of another kind. It takes $16 \times 16$ pixels of patches to cover a $14 \times 14$ image. Only 77% of them are real, and the rest is multiplied and thrown away.
 #
 # ## Testing it
 #
@@ -327,7 +354,7 @@ page.say(
 #
 # **1. What is mapped to blocks and threads, and what limits it?** In fp32 a block has 16 strips, 64 filters and a share of the sum. A thread has one strip and eight filters. Strips are numbered through the whole batch, so more images, pixels or filters simply make more blocks, and more input channels make each block longer. The limit is at the small end. One image of Conv2 has too few outputs for the GPU, and splitting the sum costs traffic. In TF32 a warpgroup has 64 filters and a patch of pixels, and the autotuner takes patches of fewer rows when there are too few.
 #
-# **2 and 3. How many FLOPs, how long, and at what rate?** The count is the $18BN_yN_xN_nN_i$ derived above.
+# **2 and 3. How many FLOPs, how long, and at what rate?** The count is the $18N_bN_yN_xN_nN_i$ derived above, where it is worked out for each workload.
 
 # %% tags=["remove-input"]
 rows = []
@@ -335,14 +362,12 @@ for precision, rung, by_batch in (("fp32", "split_sum", (single, fp32)), ("TF32"
     for case, label in NAMES.items():
         run = by_batch[case.endswith("16")]
         result = run[case, rung]
-        rows.append(
-            [
-                f"{label}, {precision}", result.flops / 1e9, duration(result.p50), f"{result.flop_rate / 1e9:,.0f}",
-                duration(run.library(case).p50), f"{run.versus(case, rung):.2f}×",
-            ]
-        )  # fmt: skip
-origins = [f"{origin}." for origin in dict.fromkeys(run.provenance for run in (single, fp32, single_tf32, tf32))]
-page.show(Table(["Workload", "GFLOP", "Time", "GFLOP/s", "Best cuDNN", "Of cuDNN"], rows, origins))
+        rows.append([f"{label}, {precision}", duration(result.p50), f"{result.flop_rate / 1e9:,.0f}", f"{run.versus(case, rung):.2f}×"])
+sources = {}
+for what, run in (("fp32 × 1", single), ("fp32 × 16", fp32), ("TF32 × 1", single_tf32), ("TF32 × 16", tf32)):
+    sources.setdefault(run.provenance, []).append(what)
+origins = [f"{', '.join(whats)}: {origin}." if len(sources) > 1 else f"{origin}." for origin, whats in sources.items()]
+page.show(Table(["Workload", "Time", "GFLOP/s", "Against the best cuDNN"], rows, origins))
 
 
 def without_relu(run):
@@ -350,11 +375,14 @@ def without_relu(run):
 
 
 page.say(
-    f"The ReLU does not decide this. If cuDNN may leave it out altogether, the figures at batch 16 are "
-    f"{without_relu(bare)} in fp32, and {without_relu(bare_tf32)} in TF32."
+    f"How much of that is the ReLU? If cuDNN may leave it out altogether, the figures for Conv1 and Conv2 at batch 16 are "
+    f"{without_relu(bare)} in fp32, and {without_relu(bare_tf32)} in TF32 "
+    f"({'; '.join(dict.fromkeys((bare.provenance, bare_tf32.provenance)))})."
 )
 
 # %% [markdown]
+# So in fp32 it changes nothing. In TF32 it accounts for much of our lead on Conv1, whose output is large, and on Conv2 we and cuDNN nearly tie.
+#
 # **4. Where is it on the roofline, in theory and as measured?** The course measures bytes with `dram__bytes_read.sum` and `dram__bytes_write.sum`, and work with `smsp__sass_thread_inst_executed_op_ffma_pred_on.sum`, the fp32 multiply-adds (FFMA), at two FLOPs each. These are for batch 16.
 
 # %% tags=["remove-input"]
@@ -363,48 +391,66 @@ counts = [
     for label, run, rung in (("naive", counted, "naive"), ("rung 7", counted, "split_sum"), ("TF32", tf32, "shared_box"))
     for case in run.cases
 ]
-page.show(intensities(counts))
 points = [(label, run.profiled[case, rung]) for label, run, case, rung in counts]
+page.show(intensities(counts[:4]))
 page.show(roofline_of(counted.profiled, points[:4], "Both layers in fp32, batch 16"))
+page.show(intensities(counts[4:]))
 page.show(roofline_of(tf32.profiled, points[4:], "Both layers in TF32, batch 16"))
 
 # %% [markdown]
 # Conv1's two intensities nearly agree, even for the naive kernel, because the caches serve every rereading. So the naive kernel and the best lie one above the other, a hundredfold apart. The roofline says that there is room, but DRAM's counters cannot say where it went.
 #
-# A measured intensity *above* the theory's is an artefact: Nsight does not count writes that are still in L2 when the kernel ends, and on Conv2 that is nearly the whole output. Rung 7 on Conv2 falls well *below* the theory, because of its partial outputs. Nsight makes the most of that, by emptying L2 before the second kernel. In fp32 everything is far to the right of the ridge, and the extra bytes were worth spending. Tensor cores move the ridge out to about Conv1's intensity, so there a faster multiplier alone would gain little. (The dashed roof in the second plot is still fp32's.)
+# A measured intensity *above* the theory's is an artefact: Nsight does not count writes that are still in L2 when the kernel ends, and on Conv2 that is nearly the whole output. Rung 7 on Conv2 falls well *below* the theory, because of its partial outputs. Nsight makes the most of that, by emptying L2 before the second kernel. In fp32 everything is far to the right of the ridge, and the extra bytes were worth spending. Tensor cores move an H100's ridge out to about Conv1's intensity, so there a faster multiplier alone would gain little. (The dashed roof in the second plot is still fp32's.)
 #
-# In fp32 the last column confirms our derivation exactly. But **FFMA misses tensor-core work**: by that counter, our fastest kernel does no arithmetic at all. For such a kernel, count the FLOPs by hand.
+# In fp32 the tables' last column confirms our derivation exactly. But **FFMA misses tensor-core work**: by that counter, our fastest kernel does no arithmetic at all. For such a kernel, count the FLOPs by hand.
 #
 # **5. Which optimizations mattered?** Coalescing, padding and register tiles each gained a large factor, and so did tensor cores. Strips with double buffering gained a little more. Splitting the sum is essential for Conv2 at batch 1. Three did not help: shared tiles with a bank conflict, splitting the sum of Conv1, which has blocks enough, and the taller box on Conv2.
 #
 # ## Filters, pooling and normalization
 #
-# A signal, an image or a volume with one channel has no matrix product inside it, and the overlap of its windows is the only reuse to be had. One kernel serves all three, and Gaussian blur too. A block loads its tile and the *halo* of extra inputs around it into shared memory, and each thread slides along it, as in rung 6.
+# A convolution has several smaller relatives, none of which has a matrix product inside it.
 #
-# *Max pooling* keeps the largest value in each small window. It does so little that a thread for each output is enough. *Batch* and *group normalization* subtract a mean and divide by a standard deviation, taken over each channel of a batch or over each group of channels in one image. Both are a reduction followed by a second pass. Chunks merge their means and squared deviations, since $E[x^2] - E[x]^2$ cancels to nothing in fp32 when the mean is large.
+# **Filters.** A signal, an image or a volume with one channel has only the overlap of its windows to reuse. A block loads its tile into shared memory, along with the *halo*: the extra inputs around it that its windows reach. For a tile of $32 \times 128$ outputs and a filter of $15 \times 15$, that is $46 \times 142$ inputs, and each is used about 140 times. Each thread then slides along its rows, as in rung 6. One kernel serves all three, and Gaussian blur too, which is only a choice of weights.
+#
+# **Max pooling** shrinks an image by keeping the largest value in each small window. It does so little that a thread for each output is enough, and L1 serves the overlaps.
+#
+# **Batch and group normalization** subtract a mean and divide by a standard deviation, taken over each channel of a batch or over each group of channels in one image. Both are [a reduction](09_reduction.ipynb) followed by a second pass.
+#
+# The tempting way to get a variance is the mean of the squares less the square of the mean. But for values near 1,000 both terms are near a million, where fp32's steps are $1/16$. A variance of 0.01 is lost altogether. So each chunk keeps its count $n$, its mean $\mu$ and its sum $D$ of squared deviations from *that* mean, and two chunks merge by
+#
+# $$D = D_1 + D_2 + \frac{n_1 n_2}{n_1 + n_2}\,(\mu_2 - \mu_1)^2,$$
+#
+# in which nothing large is subtracted after squaring.
+
+# %%
+spatial = chapter.measure_together("filter.speed", "max_pool.speed", "batch_norm.speed", "group_norm.speed")
 
 # %% tags=["remove-input"]
 page.source(FILTER, "halo_tiles", folded=True)
 page.source(MAX_POOL, "direct", folded=True)
 page.source(BATCH_NORM, "two_passes", folded=True)
 page.source(BATCH_NORM, "moments.cuh", folded=True)
-titles = iter(["1D convolution", "2D convolution", "3D convolution", "Gaussian blur", "Max pooling", "Batch normalization", "Group normalization"])
-rows = []
-for run in spatial:
-    for case in run.cases:
-        result, given = run.best(case), run.arguments(case)
-        shape = " ∗ ".join("×".join(map(str, given[part])) for part in ("size", "taps") if part in given)
-        rows.append(
-            [
-                next(titles), shape, duration(result.p50), f"{result.flop_rate / run.roofs.peak:.0%}",
-                f"{run.copy_share(case):.0%}", f"{run.versus(case):.1f}×",
-            ]
-        )  # fmt: skip
-origins = [f"{origin}." for origin in dict.fromkeys(run.provenance for run in spatial)]
-page.show(Table(["Task", "Size", "Time", "Of peak", "Of a copy", "Of PyTorch"], rows, origins))
+filters, *others = spatial
+
+
+def sides(run, case, part):
+    return " × ".join(f"{side:,}" for side in run.arguments(case)[part])
+
+
+rows = [
+    [sides(filters, case, "size"), sides(filters, case, "taps"), f"{filters.best(case).flop_rate / filters.roofs.peak:.0%}", f"{filters.versus(case):.1f}×"]
+    for case in filters.cases
+]
+page.show(Table(["Filter's input", "Taps", "Of the peak", "Against PyTorch"], rows, [f"The last is the blur. {filters.provenance}."]))
+rows = [
+    [name, duration(run.best("large").p50), f"{run.copy_share('large'):.0%}", f"{run.versus('large'):.1f}×"]
+    for name, run in zip(("Max pooling", "Batch norm", "Group norm"), others, strict=True)
+]
+origins = dict.fromkeys(f"{run.provenance}." for run in others)
+page.show(Table(["On 2²⁴ floats", "Time", "Of a copy's speed", "Against PyTorch"], rows, list(origins)))
 
 # %% [markdown]
-# The filters' large leads say more about the baseline than about us. PyTorch's convolutions are built for many channels, and run here without benchmark mode. Judge ours by their share of the peak instead, which leaves plenty of room. The normalizations read their input twice, so unless L2 holds it they cannot pass two thirds of a copy's speed.
+# The filters' large leads say more about the baseline than about us. PyTorch's convolutions are built for many channels, and run here without benchmark mode. Judge ours by their share of the peak instead, which leaves plenty of room. The other three are bound by memory, so we hold them against a copy. The normalizations read their input twice, so unless L2 holds it they cannot pass two thirds of a copy's speed.
 #
 # ## Summary
 #

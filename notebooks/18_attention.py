@@ -22,11 +22,13 @@
 # - fill a GPU with a single head, by splitting its keys and merging the results;
 # - place attention on the roofline, and say what Nsight's counters miss.
 #
-# Each token has a *query*, a *key* and a *value*, which here are rows of $D = 64$ numbers. A query gives each key a *score*, and its output is an average of the values, weighted by the softmax of those scores:
+# A language model sees text as a sequence of $S$ *tokens*, each a word or part of one. Attention is how a token takes in what came before it. Each token has a *query*, a *key* and a *value*, which here are rows of $d = 64$ numbers. Query $i$ gives key $j$ a *score* for how well they match, and its output is an average of the values, weighted by the softmax of those scores:
 #
-# $$s_{ij} = \frac{q_i \cdot k_j}{\sqrt D}, \qquad o_i = \frac{\sum_j e^{s_{ij}}\, v_j}{\sum_j e^{s_{ij}}}.$$
+# $$s_{ij} = \frac{q_i \cdot k_j}{\sqrt d}, \qquad o_i = \frac{\sum_j e^{s_{ij}}\, v_j}{\sum_j e^{s_{ij}}}.$$
 #
-# That is one *head*; a model has many side by side. In *prefill* it reads $S$ tokens at once, and attention is *causal*: query $i$ sees only the keys $j \le i$. In *decode* it makes one new token, whose single query sees a *cache* of $C$ earlier keys and values. We take both at lengths of 4,096 and 65,536, the four attention workloads of UCLA's CS259 mini-project.
+# Stack the rows into $S \times d$ matrices $Q$, $K$, $V$ and $O$, and the two products appear. The weights are $P = \operatorname{softmax}(QK^\top / \sqrt d)$, which is $S \times S$, and the output is $O = PV$.
+#
+# That is one *head*; a model has many side by side. In *prefill* it reads a whole prompt at once. Attention is then *causal*: query $i$ sees only the keys $j \le i$, and the other scores are *masked*, or given no weight. In *decode* it makes one new token, whose single query sees a *cache* of $S$ earlier keys and values. We take both at lengths of 4,096 and 65,536, the four attention workloads of UCLA's CS259 mini-project. (The course, and our kernels, write $d$ as `D`.)
 
 # %% tags=["parameters", "remove-cell"]
 mode = ""  # "live", "recorded", or empty to go live if there is a GPU
@@ -83,15 +85,17 @@ live = chapter.begin(mode)
 # %% [markdown]
 # ## Counting the work
 #
-# Each pair of a query and a key costs $D$ multiply-adds for the score and $D$ more to add in the value, or $4D$ FLOPs. By convention the softmax is not counted. Prefill has $S(S+1)/2$ pairs, and must at least read $Q$, $K$ and $V$ and write $O$. Decode has $C$ pairs, and must read the cache. In fp32 the intensities are
+# Each pair of a query and a key costs $d$ multiply-adds for the score and $d$ more to add in the value, or $4d$ FLOPs. By convention the softmax is not counted. Prefill has $S(S+1)/2$ pairs, and must at least read $Q$, $K$ and $V$ and write $O$. Decode has $S$ pairs, and must read $K$ and $V$. At four bytes a number, the intensities are
 #
-# $$I_\text{prefill} = \frac{2DS(S+1)}{4 \cdot 4SD} \approx \frac{S}{8}, \qquad I_\text{decode} \approx \frac{4DC}{4 \cdot 2CD} = \frac{1}{2}.$$
+# $$I_\text{prefill} = \frac{2dS(S+1)}{4 \cdot 4Sd} \approx \frac{S}{8},$$
+#
+# $$I_\text{decode} \approx \frac{4dS}{4 \cdot 2Sd} = \frac{1}{2}.$$
 
 # %%
 # NBVAL_CHECK_OUTPUT
-D, h100 = 64, hardware.GPUS["H100"]
-work = {f"prefill {S}": (2 * D * S * (S + 1), 16 * S * D) for S in (4096, 65536)}
-work |= {f"decode {C}": (4 * D * C, 8 * C * D) for C in (4096, 65536)}
+d, h100 = 64, hardware.GPUS["H100"]
+work = {f"prefill {S}": (2 * d * S * (S + 1), 16 * S * d) for S in (4096, 65536)}
+work |= {f"decode {S}": (4 * d * S, 8 * S * d) for S in (4096, 65536)}
 for name, (flops, least_bytes) in work.items():
     print(
         f"{name:13} {flops / 1e9:8.3f} GFLOP: {flops / h100.fp32 * 1e6:7.2f} µs;"
@@ -110,7 +114,7 @@ ladder, fp32, fp16, overlap, decode, decode16, floor = chapter.measure_together(
 # %% [markdown]
 # ## Rung 1: three kernels
 #
-# The direct way is a kernel for the scores, one for the softmax and one for the weighted sum. The products use shared-memory tiles, as in the SGEMM ladder, and skip the tiles above the diagonal. The triangle of scores, $2S^2$ bytes, is written, read, written again as weights, and read again.
+# The direct way is a kernel for the scores, one for the softmax and one for the weighted sum. The products use shared-memory tiles, as in [SGEMM's third rung](12_sgemm.ipynb), and skip the tiles above the diagonal. We allocate the whole square but use only a triangle, $2S^2$ bytes, which moves four times: it is written, read, written again as weights, and read again.
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -131,11 +135,21 @@ page.say(
 #
 # ## Rung 2: the online softmax
 #
-# Why store the scores? Because $e^s$ overflows fp32 above $s = 88$, a softmax first subtracts the row's largest score, and that is not known until the row is complete. But any number will do in its place, provided that numerator and denominator agree on it. So keep the largest score so far, $m$, with the sum of the weights $\ell$ and the weighted sum of the values $a$, both relative to $m$. For each new score $s$ and value $v$,
+# Why store the scores? Because $e^s$ overflows fp32 above $s = 88$, a softmax first subtracts the row's largest score, and that is not known until the row is complete. But any number will do in its place, provided that numerator and denominator agree on it. The [online softmax](13_fusion.ipynb) keeps the largest score so far, $m$, and the total $\ell$ of the weights relative to it. For attention we keep one thing more: $a$, the weighted sum of the values. For each new score $s$ and value $v$,
 #
-# $$m' = \max(m, s), \qquad \ell' = \ell\, e^{m - m'} + e^{s - m'}, \qquad a' = a\, e^{m - m'} + e^{s - m'}\, v.$$
+# $$\begin{aligned} m' &= \max(m, s), \\ \ell' &= \ell\, e^{m - m'} + e^{s - m'}, \\ a' &= a\, e^{m - m'} + e^{s - m'}\, v. \end{aligned}$$
 #
-# At the end the output is $a / \ell$. Nothing is approximated, and a query's whole state is $D + 2$ numbers. In the code $m$, $\ell$ and $a$ are `top`, `total` and `sum`. `fetch` starts an asynchronous copy of a tile, and `await_tile` waits for it at a barrier.
+# At the end the output is $a / \ell$. Try it on three keys, with values that are single numbers. For easy arithmetic take powers of 2 in place of $e$, as the fast kernels will.
+#
+# | Score | Value | $m$ | $\ell$ | $a$ |
+# |--:|--:|--:|--:|--:|
+# | 1 | 8 | 1 | 1 | 8 |
+# | 3 | 4 | 3 | ¼ + 1 = 1.25 | 2 + 4 = 6 |
+# | 2 | 16 | 3 | 1.25 + ½ = 1.75 | 6 + 8 = 14 |
+#
+# The second score raises the maximum by 2, so all that went before shrinks to a quarter. The third raises nothing, and comes in with a weight of a half. The output is $14 / 1.75 = 8$. The direct way has weights of 2, 8 and 4, and gives $(16 + 32 + 64) / 14 = 8$ too.
+#
+# Nothing is approximated, and a query's whole state is $d + 2$ numbers. In the code $m$, $\ell$ and $a$ are `top`, `total` and `sum`. `fetch` starts an asynchronous copy of a tile, and `await_tile` waits for it at a barrier.
 
 # %% tags=["remove-input"]
 page.source(PREFILL, "online", start="constexpr")
@@ -163,21 +177,32 @@ page.say(
 #
 # ## Rung 3: flash attention
 #
-# *Flash attention* applies the same recurrence to tiles. A block keeps 128 queries and their outputs on its SM, and takes 64 keys at a time. Each step is two small matrix products, so everything that we know about SGEMM applies: a thread holds $8 \times 8$ scores and $8 \times 8$ outputs in registers, and the next tile arrives while this one is used.
+# *Flash attention* applies the same recurrence to tiles. A block keeps 128 queries and their outputs on its SM, and walks along the keys, 64 at a time.
 
 # %% tags=["remove-input"]
 page.show(drawings.tiles())
+
+# %% [markdown]
+# Each step has three parts, and the code below has a comment at each.
+#
+# 1. **Scores.** Multiply the block's $Q$ by the tile of $K^\top$, which gives $128 \times 64$ scores.
+# 2. **Softmax.** For each row, find the new maximum, shrink the total and the sums to suit it, and turn the scores into weights.
+# 3. **Sums.** Multiply those weights by the tile of $V$, and add the result to the sums.
+#
+# Parts 1 and 3 are small matrix products, so everything that we know about SGEMM applies. A thread holds $8 \times 8$ scores and $8 \times 8$ sums in registers. $V$'s tile arrives during the first product, and the next tile of $K$ during the second.
+
+# %% tags=["remove-input"]
 page.source(PREFILL, "flash", start="for (int k0 = share.begin", stop="// Until now")
 page.source(PREFILL, "flash", folded=True)
 
 # %% [markdown]
-# The sums are now rescaled once for 64 keys instead of once for each. Eight lanes share a row, so three shuffles find its maximum. The GPU's exponential instruction computes $2^x$, so $\log_2 e$ is folded into the scale of $Q$. The weights pass through shared memory, because in the second product each thread needs all 64 of a row.
+# The sums are now rescaled once for 64 keys instead of once for each. Eight lanes share a row, so three shuffles find its maximum. The GPU's exponential instruction computes $2^x$, and $e^s = 2^{s \log_2 e}$, so $Q$ is multiplied by $\log_2 e$ once, as it is loaded. The weights pass through shared memory, because in the second product each thread needs all 64 of a row.
 #
 # How fast should it be? At $S = 4096$ there are only 32 blocks, and the kernel lasts as long as the last of them, which has 128 queries, all the keys, and one SM:
 
 # %%
 # NBVAL_CHECK_OUTPUT
-longest_us = 128 * 4096 * 4 * D / (h100.fp32 / h100.sms) * 1e6
+longest_us = 128 * 4096 * 4 * d / (h100.fp32 / h100.sms) * 1e6
 print(f"at least {longest_us:.0f} µs")
 
 # %% tags=["remove-input"]
@@ -208,7 +233,9 @@ page.show(drawings.chunks())
 #
 # $$o = \frac{\sum_c e^{w_c}\, o_c}{\sum_c e^{w_c}}.$$
 #
-# This is the formula that we began with. **Merging is attention over the chunks**, with $w_c$ for scores and $o_c$ for values, so a small second kernel does it with the same recurrence. We allow at most 16 chunks. Fixing their *size* instead would have made the scratch memory quadratic again. The autotuner tries several counts:
+# This is the formula that we began with. **Merging is attention over the chunks**, with $w_c$ for scores and $o_c$ for values, so a small second kernel does it with the same recurrence. Cut our three keys after the second. The first chunk's average is $6 / 1.25 = 4.8$, with a total weight of $2^3 \cdot 1.25 = 10$. The second's is 16, with a weight of 4. They merge to $(48 + 64) / 14 = 8$, as they should.
+#
+# Every chunk writes its own copy of the output, so we allow at most 16. Fixing their *size* instead would have made that scratch memory quadratic again. The autotuner tries several counts:
 
 # %% tags=["remove-input"]
 def gains(run):
@@ -230,14 +257,22 @@ page.say(
 #
 # ## Rungs 5 to 7: tensor cores
 #
-# Now let the inputs and output be fp16, while scores and sums stay in fp32. Both products can go to the tensor cores, and a happy accident of layout removes the trip through shared memory. An `mma.sync` leaves each lane with two neighbouring columns in each of two rows, and that is just how the next `mma.sync` wants its left operand. A lane turns its scores into weights, packs them in pairs, and feeds them back in.
+# Now let the inputs and output be fp16, while scores and sums stay in fp32. Both products can go to the [tensor cores](14_tensor_cores.ipynb). In rung 5 a warp owns 32 queries, and uses `mma.sync`.
+#
+# The layout of its fragments removes the trip through shared memory. Recall that lane 9 gets columns 2 and 3, in rows 2 and 10, of each $16 \times 8$ result. Put two results side by side, and it has columns 2, 3, 10 and 11 of those rows. Those are exactly the places that it must supply of a $16 \times 16$ left operand. So each lane turns its own scores into weights, packs them in pairs, and feeds them straight back in.
+
+# %% tags=["remove-input"]
+page.show(drawings.handover())
+
+# %% [markdown]
+# Four lanes share a row, so two shuffles find its maximum, and nothing else crosses between lanes. In the code, `row(e)` says which of the lane's two rows its element `e` is in.
 
 # %% tags=["remove-input"]
 page.source(PREFILL_FP16, "rows.cuh", start="// Turns scores", stop="void write")
 page.source(PREFILL_FP16, "mma", folded=True)
 
 # %% [markdown]
-# Rung 6 uses Hopper's `wgmma` with the same softmax. Four *warpgroups*, of four warps and 64 queries each, share tiles of $K$ and $V$ that TMA delivers into a ring of buffers. Each warpgroup takes its three steps strictly in turn:
+# Rung 6 uses Hopper's `wgmma`, whose results have the same layout and which can take its left operand from registers. So the softmax is unchanged. Four warpgroups, of 64 queries each, share tiles of $K$ and $V$ that TMA delivers into a ring of stages. There is no producer warp: thread 0 orders a tile two steps ahead, in `fetch`. Each warpgroup takes its three parts strictly in turn, waiting for the scores before the softmax and for the sums in `finish`:
 
 # %% tags=["remove-input"]
 page.source(PREFILL_FP16, "wgmma", start="auto weights", stop="} else {")
@@ -245,17 +280,22 @@ page.source(PREFILL_FP16, "wgmma", folded=True)
 page.source(PREFILL_FP16, "ring.cuh", folded=True)
 
 # %% [markdown]
-# The softmax, which we did not even count, is now half of the problem. In a cycle an H100's SM can do 4,096 FLOPs on its tensor cores, but only 16 exponentials on its *special function units*. Each score needs $4D$ of the first and one of the second:
+# ### The exponentials
+#
+# The softmax, which we did not even count, is now half of the problem. In a cycle an H100's SM can do 4,096 FLOPs on its tensor cores, but only 16 exponentials on its *special function units*. Each score needs $4d$ of the first and one of the second:
 
 # %%
 # NBVAL_CHECK_OUTPUT
-print(f"scores a cycle: {4096 / (4 * D):.0f} by the tensor cores, 16 by the exponentials")
+print(f"scores a cycle: {4096 / (4 * d):.0f} by the tensor cores, 16 by the exponentials")
 
 # %% [markdown]
 # The two units should be equally busy. If they took turns, the kernel could not pass half of the tensor cores' peak. It can do better only when one warpgroup's softmax coincides with another's products.
 
 # %% tags=["remove-input"]
+page.show(drawings.turns())
 page.show(figures.ladder(fp16, "65536", "Prefill in fp16, S = 65536"))
+stored = chapter.recording("prefill_fp16.math")
+page.say(f"The math back end, which the chart leaves out, takes {stored['4096', 'sdpa_math'].p50 / stored['4096', 'mma'].p50:.0f}× as long as rung 5 at 4,096 ({stored.provenance}).")
 best = fp16.profiled["65536", "wgmma"].counters
 page.say(
     f"In rung 6 Nsight finds the tensor cores busy for {best['tensor_pipe_percent']:.0f}% of the cycles, and the special function units for "
@@ -264,7 +304,7 @@ page.say(
 )
 
 # %% [markdown]
-# Those shares add up to more than the whole, so the warpgroups do overlap, with no help from us. FlashAttention-3 also overlaps *within* a warpgroup, which works on one tile's softmax while the tensor cores finish the tile before. Rung 7 does that. It must then hold the new scores and the old weights at once, and the extra registers leave room for only three warpgroups.
+# Those two units' shares add up to more than the whole, so the warpgroups do overlap, with no help from us. FlashAttention-3, a well-known kernel for Hopper, also overlaps *within* a warpgroup, which works on one tile's softmax while the tensor cores add up the tile before. Rung 7 does that. It must then hold the new scores and the old weights at once, and the extra registers leave room for only three warpgroups.
 
 # %% tags=["remove-input"]
 page.say(
@@ -274,14 +314,16 @@ page.say(
 )
 
 # %% [markdown]
-# So at this head width, the registers are better spent on a fourth warpgroup. Do not read too much into the lead over the libraries, either. They serve any number of heads, masks and widths, and our kernel was tuned for exactly one.
+# So at this head size, the registers are better spent on a fourth warpgroup. Do not read too much into the lead over the libraries, either. They serve any number of heads, masks and sizes, and our kernel was tuned for exactly one.
 #
 # ## Decode
 #
-# With one query there is nothing to tile, and nothing for tensor cores to do: the job is to read the cache as fast as a sum would. Sixteen lanes form a *team* that reads one fp32 key, sixteen bytes each, and adds up its score with shuffles. Each team keeps a running average of its own, and the block merges them at the end.
+# With one query there is nothing to tile, and nothing for tensor cores to do: the job is to read the cache as fast as a sum would.
+#
+# An fp32 key is 256 bytes, so sixteen lanes can read it with one 16-byte load each. Call them a *team*. Each lane multiplies its four numbers by the same four of the query, and four shuffles give all sixteen the score. Each then adds its four numbers of the value to a running sum, `Running`, which is rung 2's recurrence. A team takes several keys at once, to keep more loads in flight. At the end `pool` merges the block's teams, as chunks were merged above.
 
 # %% tags=["remove-input"]
-page.source(DECODE, "decode.cu", start="template")
+page.source(DECODE, "decode.cu", start="constexpr int N")
 page.source(DECODE, "../running.cuh", folded=True)
 page.source(DECODE, "pooling.cuh", folded=True)
 
@@ -289,32 +331,29 @@ page.source(DECODE, "pooling.cuh", folded=True)
 # One block for each query is the natural launch, and here it means one SM. Splitting the cache among up to 256 blocks, which is known as *Flash-Decoding*, needs only a different grid and the merge.
 
 # %% tags=["remove-input"]
-rows = [
-    [f"{precision}, {result.title}", *(duration(run[case, result.name].p50) for case in run.cases)]
-    for precision, run in (("fp32", decode), ("fp16", decode16))
-    for result in run.results("4096")
-]
-page.show(Table(["Decode", "C = 4096", "C = 65536"], rows, [f"{origin}." for origin in dict.fromkeys((decode.provenance, decode16.provenance))]))
+for precision, run in (("fp32", decode), ("fp16", decode16)):
+    rows = [[result.title, *(duration(run[case, result.name].p50) for case in run.cases)] for result in run.results("4096")]
+    page.show(Table([f"Decode in {precision}", "S = 4096", "S = 65536"], rows, [f"{run.provenance}."]))
 page.say(
-    f"One block reads {decode['65536', 'one_block'].byte_rate / 1e9:.0f} GB/s, and the split cache {decode['65536', 'split_cache'].byte_rate / 1e9:,.0f}. "
-    f"Timed in turns with the fastest sum from the reduction chapter, over the same {size(floor.data['bytes'])}, decode takes "
+    f"One block reads {decode['65536', 'one_block'].byte_rate / 1e9:.0f} GB/s, and the split cache {decode['65536', 'split_cache'].byte_rate / 1e9:,.0f} GB/s. "
+    f"Timed in turns with our fastest sum, over the same {size(floor.data['bytes'])}, decode takes "
     f"{duration(median(floor.data['decode_us']))} and the sum {duration(fastest_sum(floor))}."
 )
 
 # %% [markdown]
-# Decode and the sum are both well above the time that we worked out from the bandwidth, and the short cache shows why. It has a sixteenth of the bytes, yet takes about half as long. Several microseconds go on starting two kernels and waiting for the first loads, whatever the length. A server wins them back by decoding many heads and sequences in one launch. Notice too how much the choice of baseline matters: SDPA's efficient back end, the only fused one that takes fp32, is slower than our single block.
+# Decode and [the sum](09_reduction.ipynb) are both well above the time that we worked out from the bandwidth, and the short cache shows why. It has a sixteenth of the bytes, yet takes about half as long. Several microseconds go on starting two kernels and waiting for the first loads, whatever the length. A server wins them back by decoding many heads and sequences in one launch. Notice too how much the choice of baseline matters: SDPA's efficient back end, the only fused one that takes fp32, is slower than our single block.
 #
 # ## Testing it
 #
-# The course fills its inputs with $0.1 \sin(3j + 7s)$, where $j$ is an element's index and $s$ numbers the matrix. No score can then exceed 0.08, the weights are almost equal, and a kernel that never subtracts the maximum passes. So every rung is also checked on random inputs whose scores have a standard deviation of 40. The oracle works in fp64, 512 rows at a time, because its own scores would not fit either.
+# The course fills its inputs with $0.1 \sin(3j + 7r)$, where $j$ is an element's index and $r$ numbers the matrix. No score can then exceed 0.08, the weights are almost equal, and a kernel that never subtracts the maximum passes. So every rung is also checked on random inputs whose scores have a standard deviation of 40. The oracle works in fp64, 512 rows at a time, because its own scores would not fit either.
 #
 # ## The five questions
 #
-# CS259 asks five things about each workload. Here they are for our fastest kernels, with the fp16 versions alongside.
+# CS259 asks five things about each workload, as it did of [the convolutions](17_convolution.ipynb). Here they are for our fastest kernels, with the fp16 versions alongside.
 #
-# **1. What is mapped to blocks and threads, and what limits it?** In prefill a block has a tile of queries and a chunk of keys, and a thread has a few rows of that tile. It scales well with length, but not with $D$: the output tile must fit in registers. At 4,096 each block has only a few steps over which to spread its start and its finish. In decode a block has a chunk of the cache, and a lane has a slice of each of its team's keys. A short cache has too little work to cover the launches.
+# **1. What is mapped to blocks and threads, and what limits it?** In fp32 prefill a block of 128 threads has 128 queries and a chunk of keys, and a thread has part of eight rows. In fp16 a block has 512 threads and 256 queries. It scales well with length, but not with $d$: the output tile must fit in registers. At 4,096 each block has only a few steps over which to spread its start and its finish. In decode each of up to 256 blocks has 256 threads and a chunk of the cache, and a lane has a slice of each of its team's keys. A short cache has too little work to cover the launches.
 #
-# **2 and 3. How many FLOPs, how long, and at what rate?** The counts are the $2DS(S+1)$ and $4DC$ derived above.
+# **2 and 3. How many FLOPs, how long, and at what rate?** The counts are the $2dS(S+1)$ and $4dS$ derived above, where they are worked out for each length. Decode's rates are tiny, and rightly so: judge it by its bytes.
 
 # %% tags=["remove-input"]
 workloads = [
@@ -325,16 +364,13 @@ workloads = [
     )
     for case in run.cases
 ]  # fmt: skip
-rows = []
-for label, run, case, rung in workloads:
-    result = run[case, rung]
-    blocks = run.profiled[case, rung].counters.launches[0]["metrics"]
-    grid = f"{blocks['launch__grid_size']:.0f} × {blocks['launch__block_size']:.0f}"
-    rows.append([label, grid, result.flops / 1e9, duration(result.p50), f"{result.flop_rate / 1e9:,.0f}", f"{run.versus(case, rung):.2f}×"])
+rows = [
+    [label, duration(run[case, rung].p50), f"{run[case, rung].flop_rate / 1e9:,.0f}", f"{run.versus(case, rung):.2f}×"]
+    for label, run, case, rung in workloads
+]
 origins = [f"{origin}." for origin in dict.fromkeys(run.provenance for _, run, _, _ in workloads)]
-headers = ["Workload", "Blocks × threads", "GFLOP", "Time", "GFLOP/s", "Of library"]
-note = "Prefill's blocks include those above the diagonal, which return at once. The library is the fastest one timed on each case, which for fp32 decode may be cuBLAS and not SDPA."
-page.show(Table(headers, rows, [note, *origins]))
+note = "The library is the fastest one timed on each case, which for fp32 decode may be cuBLAS and not SDPA."
+page.show(Table(["Workload", "Time", "GFLOP/s", "Against the library"], rows, [note, *origins]))
 
 # %% [markdown]
 # **4. Where is it on the roofline, in theory and as measured?** The course measures bytes with `dram__bytes_read.sum` and `dram__bytes_write.sum`, and work with `smsp__sass_thread_inst_executed_op_ffma_pred_on.sum`, the fp32 multiply-adds (FFMA), at two FLOPs each.
@@ -350,7 +386,7 @@ page.show(points_roofline(fp32.profiled.roofs, f"Attention in fp32: {fp32.profil
 #
 # Prefill at 4,096 measures about half its theoretical intensity, because the partial outputs are extra traffic. (Nsight makes the most of that, by emptying L2 before the merge.) At 65,536 the blocks read $K$ and $V$ hundreds of times over, but L2 serves nearly all of it. Output that is still in L2 at the end goes uncounted, so the measured intensity can even exceed the theory's. At both lengths prefill is far to the right of the ridge, and saving more bytes would gain nothing. The long one is under the roof by the same two factors as in rung 3: cycles that issue nothing, and instructions that are not multiply-adds. The short one also leaves SMs idle at the end.
 #
-# Look at the last column. In fp32 prefill the FFMA count confirms our derivation; the excess is mostly the masked part of the tiles on the diagonal. Short decode shows that a counter also counts waste: a chunk of 32 keys fills only part of a block's step, and the rest is computed and masked. And **FFMA misses tensor-core work**. In fp16 prefill it sees little more than the one multiply-add that scales each score, and would make our fastest kernel look slower than the fp32 one. For such a kernel, count the FLOPs by hand.
+# Look at the table's last column. In fp32 prefill the FFMA count confirms our derivation; the excess is mostly the masked part of the tiles on the diagonal. Short decode shows that a counter also counts waste: a chunk of 32 keys fills only part of a block's step, and the rest is computed and masked. And **FFMA misses tensor-core work**. In fp16 prefill it sees little more than the one multiply-add that scales each score, and would make our fastest kernel look slower than the fp32 one. For such a kernel, count the FLOPs by hand.
 #
 # **5. Which optimizations mattered?** At 4,096, register tiles and split keys, which only paid together. For long sequences, tensor cores. In decode, splitting the cache. Three did not help: the online softmax by itself, splitting a sequence that already fills the GPU, and overlapping at the cost of a warpgroup.
 #
@@ -404,13 +440,13 @@ kb.grade("decode.merged", merged)  # noqa: F821
 page.solution("decode.merged")
 
 # %% [markdown]
-# **2. A wider head.** With $D = 128$, what share of the tensor cores' peak is possible if products and exponentials take turns?
+# **2. A wider head.** With $d = 128$, what share of the tensor cores' peak is possible if products and exponentials take turns?
 
 # %% tags=["remove-input"]
 products, exponential = 4 * 128 / 4096, 1 / 16
 page.answer(
     f"A score now keeps the tensor cores for 1/{1 / products:.0f} of a cycle, and the special function units still for 1/16. "
-    f"In turn they reach {products / (products + exponential):.0%} of the peak, where D = 64 reached half. Wider heads come closer to a plain matrix product."
+    f"In turn they reach {products / (products + exponential):.0%} of the peak, where d = 64 reached half. Wider heads come closer to a plain matrix product."
 )
 
 # %% [markdown]
@@ -418,7 +454,7 @@ page.answer(
 
 # %% tags=["remove-input"]
 page.answer(
-    "The FLOPs are 4DCG and the bytes 4DC, so the intensity is G. The fp32 ridge is at "
+    "The FLOPs are 4dSG and the bytes 4dS, so the intensity is G. The fp32 ridge is at "
     f"{h100.fp32 / h100.bandwidth:.0f} FLOP/byte, so on paper that many queries are free. Conversions and shuffles bring the limit "
     "much closer, and then it pays to treat the queries as a small tile for the tensor cores."
 )

@@ -16,6 +16,7 @@ struct Barrier {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(shared_address(this)) : "memory");
   }
 
+  // Arrives, and keeps the phase open until copies that name this barrier have delivered `bytes`.
   __device__ __forceinline__ void arrive_expecting(int bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
                  :: "r"(shared_address(this)), "r"(bytes) : "memory");

@@ -1,5 +1,5 @@
 // One warp adds A B to a 16 x 8 tile D, on tensor cores. From sm_80.
-// K spans 32 bytes, which is eight registers' worth. With g = lane / 4 and t = lane % 4, a lane holds:
+// K spans 32 bytes, or eight 32-bit words. With g = lane / 4 and t = lane % 4, a lane holds:
 //   a[0], a[2]  words t and t + 4 of row g of A      d[0], d[1]  row g of D, columns 2t and 2t + 1
 //   a[1], a[3]  the same of row g + 8                d[2], d[3]  the same of row g + 8
 //   b0, b1      words t and t + 4 of column g of B

@@ -14,6 +14,7 @@ __device__ __forceinline__ unsigned long long descriptor(const void* corner, int
 }
 
 // T is __half, __nv_bfloat16, float (TF32) or signed char, whose sums are ints. N is 2 * SUMS: 64, 128, 192 or 256.
+// `a` and `b` are descriptors. Without `add`, the product replaces the sums, so they need not be cleared first.
 template <class T, bool B_ALONG_N = false, class Sum, int SUMS>
 __device__ __forceinline__ void wgmma(Sum (&d)[SUMS], unsigned long long a, unsigned long long b, bool add = true) {
   if constexpr (sizeof(T) == 1) WGMMA(SHARED_A, "k32.s32.s8.s8", "+r", NO_OPTIONS)
@@ -31,11 +32,13 @@ __device__ __forceinline__ void wgmma(Sum (&d)[SUMS], const unsigned (&a)[4], un
   else WGMMA(REGISTER_A, "k16.f32.f16.f16", "+f", SIGNS_AND_LAYOUT)
 }
 
-// Comes before a batch of wgmma, and orders it after ordinary writes to its registers.
+// Comes before a group of wgmma, and orders it after ordinary writes to its registers.
 __device__ __forceinline__ void wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+
+// Closes the group.
 __device__ __forceinline__ void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 
-// Waits for all but the newest PENDING batches.
+// Waits for all but the newest PENDING groups.
 template <int PENDING> __device__ __forceinline__ void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(PENDING) : "memory");
 }

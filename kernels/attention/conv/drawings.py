@@ -63,3 +63,26 @@ def strip() -> Picture:
             "Input 6 adds to output 6 through the first tap, output 5 through the second and output 4 through the third."
         )
     return drawing.picture
+
+
+def boxes() -> Picture:
+    shades, side = (ORANGE, BLUE, GREEN), 4
+    with canvas(2.9, "Boxes for three taps, one above another") as drawing:
+        axes = drawing.axes
+        for left, top, rows in ((1.5, 0, side), (7, 1, side), (12.5, 2, side), (21, 0, side + 2)):
+            for y in range(side + 2):
+                box(axes, left, y, side, 1, SKY if top <= y < top + rows else PALE)
+                text(axes, left + side / 2, y + 0.55, f"row {y}", size=9)
+        for ky, colour in enumerate(shades):
+            for x in (1.1 + 5.5 * ky, 25.5 + 0.6 * ky):
+                axes.plot([x, x], [ky + 0.1, ky + side - 0.1], color=colour, linewidth=3)
+        text(axes, 9, 7, "Rung 8: three boxes, 12 rows")
+        text(axes, 23.2, 7, "Rung 9: one, 6 rows")
+        key(axes, {SKY: "loaded", **{colour: f"used for ky = {ky}" for ky, colour in enumerate(shades)}})
+        frame(axes, 28, 7.8)
+        drawing.legend(2)
+        drawing.alt = (
+            "Six rows of an image, for a patch that is four rows high. Rung 8 loads rows 0 to 3, then 1 to 4, then "
+            "2 to 5. Rung 9 loads rows 0 to 5 once, and each tap uses four of them."
+        )
+    return drawing.picture

@@ -33,7 +33,7 @@ FLOOR = Experiment(
     gates=[
         Gate(
             "decode.fp32",
-            "vs our fastest sum over as many bytes, C = 65536, cold",
+            "vs our fastest sum over as many bytes, S = 65536, cold",
             lambda run: fastest_sum(run) / median(run.data["decode_us"]),
             None,
             0.70,
@@ -51,7 +51,7 @@ SPEED_FP16 = Comparison(
     gates=[
         Gate(
             "decode.fp16",
-            "vs the fastest fp16 SDPA back end, C = 65536, cold",
+            "vs the fastest fp16 SDPA back end, S = 65536, cold",
             lambda run: run.versus("65536"),
             None,
             1.15,

@@ -1,7 +1,7 @@
 """The attention chapter's drawings."""
 
 from kernelbook.figures.drawing import arrow, box, frame, key, text
-from kernelbook.figures.style import BLUE, GREEN, ORANGE, PALE, SKY, Picture, canvas
+from kernelbook.figures.style import BLUE, GREEN, GREY, ORANGE, PALE, SKY, Picture, canvas
 
 
 def tiles() -> Picture:
@@ -43,5 +43,52 @@ def chunks() -> Picture:
         drawing.alt = (
             "A triangle of eight rows of tiles, drawn twice. With a block for each row there are 8 blocks, and "
             "the longest has 8 tiles. With the keys cut into chunks there are 20, and none has more than 2."
+        )
+    return drawing.picture
+
+
+def handover() -> Picture:
+    with canvas(3.3, "Lane 9's scores are already where A is wanted") as drawing:
+        axes = drawing.axes
+        for left, width in ((2, 8), (10.6, 8), (24, 16)):
+            box(axes, left, 3, width, 16, PALE)
+        for half, colour in enumerate((BLUE, GREEN)):
+            for lower, row in enumerate((2, 10)):
+                for left, words in (
+                    (2 + 8.6 * half, f"d[{2 * lower}], d[{2 * lower + 1}]"),
+                    (24 + 8 * half, f"a[{2 * half + lower}]"),
+                ):
+                    box(axes, left + 2, 3 + row, 2, 1, colour)
+                    text(axes, left + (4 if left < 24 else 3), 5.3 + row, words, colour, 10)
+        for row in (2, 10):
+            text(axes, 0.7, 3.6 + row, str(row), GREY, 9)
+        arrow(axes, (19.2, 11), (23.4, 11), "black")
+        text(axes, 21.3, 9.6, "pack", size=10)
+        text(axes, 10.3, 1.2, "two 16 × 8 results, fp32", size=10.5)
+        text(axes, 32, 1.2, "one 16 × 16 input, fp16", size=10.5)
+        frame(axes, 40.3, 19.3)
+        drawing.alt = (
+            "Two tiles of scores side by side, and a fragment of A of the same shape. In both, lane 9 holds columns 2, 3, "
+            "10 and 11 of rows 2 and 10. Each pair of fp32 scores becomes one register of two fp16 weights."
+        )
+    return drawing.picture
+
+
+def turns() -> Picture:
+    steps = ((0, 2, BLUE), (2, 4, ORANGE), (6, 2, BLUE))  # scores, softmax, sums
+    with canvas(2.8, "A softmax takes as long as both products") as drawing:
+        axes = drawing.axes
+        for top, name, delays in ((0, "One\nwarpgroup", [0]), (3.4, "Two,\nout of step", [0, 4])):
+            text(axes, 2.8, top + 0.8 * len(delays), name)
+            for row, delay in enumerate(delays):
+                for tile in range(3):
+                    for start, length, colour in steps:
+                        box(axes, 6.4 + delay + 8 * tile + start, top + 1.6 * row, length, 1.5, colour)
+        key(axes, {BLUE: "a product, on the tensor cores", ORANGE: "the exponentials"})
+        frame(axes, 34.6, 6.8)
+        drawing.legend()
+        drawing.alt = (
+            "Timelines over three tiles. A lone warpgroup does a product, a softmax twice as long, and another product, "
+            "so each unit idles half of the time. With a second one half a tile behind, both units are always busy."
         )
     return drawing.picture

@@ -60,9 +60,8 @@ CUTLASS = Operation(
         {"m": 132, "n": 257, "k": 36},
         {"m": 124, "n": 79, "k": 28},
     ],
-    timed={
-        str(k): {"m": 5120, "n": 4096, "k": k} for k in (512, 1024, 2048, 4096)
-    },  # the last is the example's
+    # The longest K is the example's own.
+    timed={str(k): {"m": 5120, "n": 4096, "k": k} for k in (512, 1024, 2048, 4096)},
     baseline=Rung("cublas", "library:cublas", "cuBLAS", "library.py"),
     rungs=[
         Rung(name, "rungs:product", title, "wrapper.cu", changes)

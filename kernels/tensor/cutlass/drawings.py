@@ -43,7 +43,7 @@ def schedules() -> Picture:
                     box(axes, start + multiply, row, write, 1.8, GREEN)
                     words = f"tile {tile}" if top else f"half of {tile}"
                     text(axes, start + multiply / 2, row + 0.95, words, "white", 10)
-        key(axes, {BLUE: "mainloop: tensor cores busy", GREEN: "epilogue: writing D"})
+        key(axes, {BLUE: "mainloop: tensor cores busy", GREEN: "epilogue: writing C"})
         frame(axes, 30.3, 9.6)
         drawing.legend()
         drawing.alt = (

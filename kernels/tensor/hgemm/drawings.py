@@ -1,7 +1,7 @@
 """The tensor-core chapter's drawings."""
 
-from kernelbook.figures.drawing import box, frame, key, text
-from kernelbook.figures.style import BLUE, GREEN, GREY, ORANGE, PALE, RED, SKY, Picture, canvas
+from kernelbook.figures.drawing import arrow, box, frame, key, text
+from kernelbook.figures.style import BLUE, GREEN, GREY, INK, ORANGE, PALE, RED, SKY, Picture, canvas
 
 
 def fragments() -> Picture:
@@ -25,10 +25,43 @@ def fragments() -> Picture:
     return drawing.picture
 
 
+def dealing() -> Picture:
+    with canvas(4.0, "One ldmatrix fills a 16 × 16 fragment of A") as drawing:
+        axes = drawing.axes
+        text(axes, 6, 0.7, "Which lane gives the\naddress of each chunk", size=10)
+        text(axes, 22.8, 0.7, "Which lane receives\neach pair of numbers", size=10)
+        for row in range(16):
+            y = 2.4 + 1.1 * row + 0.4 * (row // 8)
+            text(axes, 0.6, y + 0.6, str(row), GREY, 8.5)
+            for half in range(2):
+                wanted = row % 8 == 2
+                box(axes, 1.8 + 4.4 * half, y, 4, 1.1, SKY if wanted else PALE)
+                text(axes, 3.8 + 4.4 * half, y + 0.6, str(row + 16 * half), INK, 9)
+                for pair in range(4):
+                    lane, x = row % 8 * 4 + pair, 13.8 + 9.2 * half + 2.2 * pair
+                    box(axes, x, y, 2.2, 1.1, GREEN if lane == 9 else SKY if wanted else PALE)
+                    label = f"a[{row // 8 + 2 * half}]" if lane == 9 else str(lane)
+                    text(axes, x + 1.1, y + 0.6, label, "white" if lane == 9 else INK, 9)
+        for y in (5.15, 14.35):
+            arrow(axes, (10.6, y), (13.4, y), INK)
+        key(axes, {SKY: "chunks dealt to lanes 8 to 11", GREEN: "lane 9's four registers"})
+        frame(axes, 32, 20.6)
+        drawing.legend()
+        drawing.alt = (
+            "A patch of 16 rows with two 16-byte chunks in each, drawn twice. Lanes 0 to 15 give the addresses of the "
+            "left chunks and lanes 16 to 31 of the right. Each chunk is dealt to four neighbouring lanes, a pair of "
+            "numbers apiece. Lane 9 receives the second pair of both chunks in rows 2 and 10."
+        )
+    return drawing.picture
+
+
 def swizzle() -> Picture:
     with canvas(3.3, "ldmatrix reads chunk 2 of eight rows") as drawing:
         axes = drawing.axes
-        for left, swizzled, caption in ((0, False, "Plain: eight turns"), (14, True, "Swizzled: one turn")):
+        for left, swizzled, caption in (
+            (0, False, "Plain: 8 wavefronts"),
+            (14, True, "Swizzled: 1 wavefront"),
+        ):
             text(axes, left + 6, 0.4, caption)
             for row in range(8):
                 for chunk in range(8):
@@ -40,6 +73,59 @@ def swizzle() -> Picture:
         drawing.alt = (
             "Eight rows of eight 16-byte chunks, twice. In the plain layout chunk 2 of every row lies in the same four "
             "banks. In the swizzled one each row's chunks are permuted, and chunk 2 lies in different banks in every row."
+        )
+    return drawing.picture
+
+
+def warpgroups() -> Picture:
+    with canvas(4.0, "One stage, and the block's tile of C") as drawing:
+        axes = drawing.axes
+        for panel in range(4):
+            box(axes, 7 + 4 * panel, 1.2, 3.9, 4, PALE)
+            box(axes, 7 + 4 * panel, 2.2, 3.9, 1, ORANGE)
+        for group in range(2):
+            top = 6.2 + 4.1 * group
+            box(axes, 2, top, 4, 4, PALE)
+            for warp in range(4):
+                box(axes, 7, top + warp, 15.9, 1, PALE if group else BLUE)
+                words = f"warp {4 * group + warp}"
+                text(axes, 15, top + warp + 0.55, words, GREY if group else "white", 10)
+            text(axes, 24.9, top + 2, f"warp-\ngroup {group}", size=10)
+        box(axes, 3, 6.2, 1, 4, ORANGE)
+        text(axes, 15, 0.4, "B: four panels of 64 × 64", size=10)
+        text(axes, 4, 5.4, "A: 128 × 64", size=10)
+        text(axes, 15, 15.1, "C: 128 × 256, in registers", size=10)
+        key(axes, {ORANGE: "what one wgmma reads", BLUE: "the sums that it adds to"})
+        frame(axes, 27, 15.8)
+        drawing.legend()
+        drawing.alt = (
+            "A tile of A to the left of the tile of C, and four panels of B above it. Each of two warpgroups owns 64 "
+            "rows of C, 16 to a warp. One wgmma reads 16 columns of its warpgroup's rows of A, and 16 rows of all of B."
+        )
+    return drawing.picture
+
+
+def ring() -> Picture:
+    stages = (
+        (PALE, "turn 4\nreleased"),
+        (BLUE, "turn 5\nbeing read"),
+        (SKY, "turn 6\nlanded"),
+        (ORANGE, "turn 7\narriving"),
+    )
+    with canvas(3.1, "The ring at one moment") as drawing:
+        axes = drawing.axes
+        for stage, (colour, state) in enumerate(stages):
+            box(axes, 6 * stage, 4.2, 5.8, 3, colour)
+            text(axes, 6 * stage + 2.9, 5.7, state, "white" if colour == BLUE else INK)
+            text(axes, 6 * stage + 4.1, 3.6, f"stage {stage}", GREY, 10)
+        axes.text(0, 0.8, "The producer has passed empty[0],\nand orders turn 8 into stage 0.", va="center")
+        arrow(axes, (1, 2), (1, 4.1), INK)
+        axes.text(6, 10.2, "The consumers have passed full[1].\nNext they will wait on full[2].", va="center")
+        arrow(axes, (7, 9), (7, 7.3), INK)
+        frame(axes, 24, 11.3)
+        drawing.alt = (
+            "Four stages in a row. Stage 0 has been released, and the producer is ordering turn 8 into it. The consumers "
+            "are reading turn 5 from stage 1. Turn 6 has landed in stage 2, and turn 7 is arriving in stage 3."
         )
     return drawing.picture
 

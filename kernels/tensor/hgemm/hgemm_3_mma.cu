@@ -1,4 +1,5 @@
-// Rungs 3 and 4: ldmatrix and mma.sync in place of WMMA, so that the tiles' layout is ours. Ownership as in rung 2.
+// Rungs 3 and 4: ldmatrix and mma.sync in place of WMMA, so that the tiles' layout is ours.
+// One warp owns 64 x 64 of C, as in rung 2.
 // Needs: sm_80
 // Example: hgemm_mma<__half, true>
 #include "warp_mma.cuh"

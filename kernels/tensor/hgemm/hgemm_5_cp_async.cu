@@ -1,4 +1,4 @@
-// Rung 5: two pairs of tiles are on their way while a third is multiplied. Ownership as in rung 2.
+// Rung 5: two pairs of tiles are on their way while a third is multiplied. One warp owns 64 x 64 of C.
 // Needs: sm_80
 // Example: hgemm_cp_async<__half, 3>
 #include "../../ptx/cp_async.cuh"

@@ -1,4 +1,5 @@
-// Rung 7: one warp does nothing but load, and runs ahead of eight that multiply. Ownership as in rung 6.
+// Rung 7: one warp does nothing but load, and runs ahead of eight that multiply.
+// One warpgroup owns 64 x BN of C, as in rung 6.
 // Needs: sm_90a
 // Example: hgemm_specialised<__half, 256, 4>
 #include "ring.cuh"

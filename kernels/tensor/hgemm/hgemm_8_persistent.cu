@@ -1,5 +1,6 @@
 // Rungs 8 and 9: one block stays on each SM, so a tile's loads and the last one's stores overlap the arithmetic.
 // A cluster of blocks owns tiles of C that lie one above another, and shares their tiles of B.
+// One warpgroup owns 64 x BN of each of its block's tiles, and a third warpgroup holds the producer.
 // Needs: sm_90a
 // Example: hgemm_persistent<__half, 256, 4, 4, 2>
 #include "../../ptx/groups.cuh"

@@ -69,15 +69,9 @@ def sums_oracle(a: Tensor, b: Tensor, zero_a: int, zero_b: int) -> Tensor:
 
 
 def oracle(
-    a: Tensor,
-    b: Tensor,
-    scale_a: float,
-    scale_b: float,
-    scale_c: float,
-    zero_a: int,
-    zero_b: int,
-    zero_c: int,
-) -> Tensor:
+    a: Tensor, b: Tensor, scale_a: float, scale_b: float, scale_c: float,
+    zero_a: int, zero_b: int, zero_c: int,
+) -> Tensor:  # fmt: skip
     return _exactly(matmul, a, b, Quantization(scale_a, scale_b, scale_c, zero_a, zero_b, zero_c))
 
 

@@ -34,7 +34,7 @@ def cublas(x: Tensor, w: Tensor) -> Tensor:
 
 
 def _arguments(x: Tensor, w: Tensor) -> tuple[str, tuple[Tensor, Tensor, Tensor, int, int, int]]:
-    """The element's type, and what either kernel takes. K is padded to whole chunks."""
+    """The element's type, and what each kernel takes. K is padded to whole chunks."""
     if not (x.ndim == w.ndim == 2 and x.shape[1] == w.shape[1]):
         raise Refused(f"The product takes X (M, K) and W (N, K), not {tuple(x.shape)} and {tuple(w.shape)}.")
     element, y = element_type(x, w), x.new_empty(len(x), len(w))

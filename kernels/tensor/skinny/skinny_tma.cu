@@ -1,4 +1,4 @@
-// The same ownership, but each warp keeps STAGES panels of W in flight with TMA, which costs it no registers.
+// Ownership as in skinny_mma.cu, but each warp keeps STAGES panels of W in flight with TMA, at no cost in registers.
 // A warp is its own producer: as soon as it has multiplied a panel, it orders the next into the same place.
 // Needs: sm_90a
 // Example: skinny_tma<__half, 2, 2, 4, 4>

@@ -101,6 +101,12 @@ def test_decode_needs_many_blocks_and_is_then_close_to_a_sum(decode):
     assert 1.3 * at_the_roof_us < fastest_sum(floor) < median(floor.data["decode_us"])
 
 
+def test_the_blocks_are_as_described(fp32, fp16, decode):
+    for run, rung, threads in ((fp32, "split_keys", 128), (fp16, "wgmma", 512), (decode, "split_cache", 256)):
+        assert run["65536", rung].counters["threads"] == threads
+    assert decode["65536", "split_cache"].counters["blocks"] == 256
+
+
 def test_the_roofline_has_one_gpu_with_prefill_and_decode_on_either_side(fp32, decode):
     assert fp32.gpu == decode.gpu
     for case in LENGTHS:

@@ -50,6 +50,11 @@ def test_mma_sync_cannot_reach_the_full_rate_and_wgmma_can(ladder):
     )
 
 
+def test_the_producers_registers_pay_for_the_consumers(ladder):
+    found = ladder["persistent"].counters
+    assert (found["threads"], found["registers"]) == (3 * 128, 168)
+
+
 def test_l2_reads_less_than_is_asked_and_a_cluster_saves_less_than_a_third(ladder):
     tiles = {"cp_async": (128, 128), "persistent": (128, 256), "clusters": (256, 256)}
     read = {rung: 32 * ladder[rung].counters["l2_read_sectors"] for rung in tiles}
