@@ -14,8 +14,8 @@
 # %% [markdown]
 # # Case study: an occupancy decoder
 #
-# A generative model of 3D shapes describes a shape by a thousand vectors, called *latents*. To draw the shape, a *decoder* is asked, for each of a great many points, how surely that point is inside it. Stanford's CS149 sets such a decoder as one of its five problems.
-# It is not one kernel but a small network, and each of its layers is already served by a good library. Where is there anything to gain? This chapter is our work log. By the end you will be able to:
+# A generative model of 3D shapes describes a shape by a thousand vectors, called *latents*. To draw the shape, a *decoder* is asked, for each of a great many points, how surely that point is inside it. That is the point's *occupancy*, which has nothing to do with an SM's. Stanford's CS149 sets such a decoder as one of its five problems.
+# It is not one kernel but a small network, and each of its layers is already served by a good library. Where is there anything to gain? This chapter is our [work log](27_case_histogram.ipynb). By the end you will be able to:
 #
 # - find out whether a check can tell a right answer from a wrong one;
 # - remove work by algebra, before tuning any of it;
@@ -60,6 +60,7 @@ if importlib.util.find_spec("kernelbook") is None:
     importlib.invalidate_caches()
 
 # %% tags=["hide-input"]
+from dataclasses import replace
 from importlib.util import find_spec
 from statistics import median
 
@@ -75,11 +76,13 @@ live = chapter.begin(mode)
 # %% [markdown]
 # ## The problem
 #
-# There are 250,000 query points of three coordinates each, and 1,024 latents of width 768, all in fp16. Every named layer is linear, $x \mapsto xA^\top + b$. A query goes through three stages.
+# There are 250,000 query points of three coordinates each, and 1,024 latents of width 768, all in fp16. Every named layer is linear, $x \mapsto xW^\top + b$, with a weight $W$ and a bias $b$. A query goes through three stages.
 #
-# 1. **Embed.** `in_layer` widens the point to 768 numbers, and SiLU, $x\,\sigma(x)$, makes them the *hidden* values. Then `out_layer` and `c_q`, each 768 × 768, turn those into a row of $Q$.
+# 1. **Embed.** `in_layer` widens the point to 768 numbers, and SiLU, $x\,\sigma(x) = x / (1 + e^{-x})$, makes them the *hidden* values. Then `out_layer` and `c_q`, each 768 × 768, turn those into a row of $Q$.
 # 2. **Attend.** `c_k` and `c_v` make $K$ and $V$ from the latents. The query attends to all of them, in 12 heads of 64 columns, with no mask. We call the result *mixed*.
 # 3. **Finish.** `c_proj`, again 768 × 768, gives $y$. LayerNorm subtracts the mean of the row and divides by its standard deviation, and `out_proj` takes it down to one number.
+#
+# Nearly all the arithmetic is in attention and the three *square* layers that each query passes through. We call the rest the *thin* layers.
 #
 # Here it is in PyTorch. This is the baseline, and it is a fair one: `scaled_dot_product_attention` (SDPA) is a [flash attention](18_attention.ipynb), which never stores the scores.
 
@@ -89,40 +92,40 @@ page.source(DECODER, "library.py", start="def decode", stop="COMPILED")
 # %% [markdown]
 # ## First, test the test
 #
-# The course accepts an output that is within $0.01 + 0.01\,|x|$ of the reference's $x$. Its weights are freshly initialised, not trained, and that makes the scores tiny. So the softmax is nearly flat, every query gets nearly the plain average of $V$, and the outputs hardly differ.
-# How little? We put two impostors to the check, each of which gives one number for all the queries. The first sets $Q$ to zero, and so does no attention at all. The second is the best constant, midway between the least and greatest true outputs.
+# The course accepts an output that is within $0.01 + 0.01\,|x|$ of the reference's $x$. Its weights are freshly initialized, not trained, and that makes the scores tiny. So the softmax is nearly flat, every query gets nearly the plain average of $V$, and the outputs hardly differ.
+# How little? We put two impostors to the check, each of which gives one number for all the queries. The first sets $Q$ to zero, and so does no attention at all. The second is the best constant, midway between the least and greatest true outputs. We also try them on *sharp* inputs of our own, in which the weights of `c_q` and `c_k` are 16 times larger, so that each query picks out a few latents.
 
 # %%
 impostors = chapter.measure("occupancy_decoder.impostors")
 
 # %% tags=["remove-input"]
-rows = []
+rows, INPUTS = [], {"course": "course's inputs", "sharp": "sharp inputs"}
 for case, verdicts in impostors.data.items():
     for name in verdicts[0]["rejected"]:
         shares = {check: [verdict["rejected"][name][check] for verdict in verdicts] for check in ("official", "ours")}
-        cells = [f"{found.count(0)} of {len(found)} ({median(found):.2%})" for found in shares.values()]
-        rows.append([f"{case}: {name}", *cells])
-note = f"Seeds on which every output passes, and (the median share of outputs that fail). {impostors.provenance}."
-page.show(Table(["Inputs: impostor", "The course's check", "Ours"], rows, [note]))
+        passes = [f"{found.count(0)} of {len(found)}" for found in shares.values()]
+        rows.append([f"{name}, {INPUTS[case]}", *passes, f"{median(shares['official']):.1%}"])
+note = f"Each impostor is tried on several seeds. The last column is the median share of outputs that the course's check rejects. {impostors.provenance}."
+page.show(Table(["Impostor", "Passes the course", "Passes ours", "Outputs caught"], rows, [note]))
 spreads = {case: median(verdict["spread"] for verdict in verdicts) for case, verdicts in impostors.data.items()}
 page.say(f"From query to query the true output has a standard deviation of {spreads['course']:.4f} on the course's inputs, and {spreads['sharp']:.2f} on the sharp ones.")
 
 # %% [markdown]
-# On some seeds a constant passes outright, even the one that skips attention altogether. On the rest, the best constant is caught at only a few points in a hundred. A check that is so nearly content with a constant says little about a subtler fault. So ours differs in two ways. On the course's inputs it allows only $0.0025 + 0.001\,|x|$. And it adds *sharp* cases, one of them at full size, in which the weights of `c_q` and `c_k` are up to 16 times larger, so that each query picks out a few latents.
-# These also give the embedder biases, which the course leaves at zero. They are allowed $0.02 + 0.001\,|x|$, because a sharp softmax magnifies the rounding of $Q$ and $K$ to fp16, in PyTorch as much as in our kernels.
+# On some seeds a constant passes outright, even the one that skips attention altogether. On the rest, the best constant is caught at only a few points in a hundred. A check that is so nearly content with a constant says little about a subtler fault. So ours differs in two ways. On the course's inputs it allows only $0.0025 + 0.001\,|x|$. And it adds the sharp cases, one of them at full size.
+# These also give the first two layers biases, which the course leaves at zero. They are allowed $0.02 + 0.001\,|x|$, because a sharp softmax magnifies the rounding of $Q$ and $K$ to fp16, in PyTorch as much as in our kernels.
 #
 # ## Counting the work
 #
-# With $M$ queries, $L$ latents and width $W$, a square layer costs $2MW^2$ FLOPs, and attention $4MLW$. Each score also needs an exponential, of which an SM does 16 a cycle, against 4,096 FLOPs. A tensor of one row for each query takes $2MW$ bytes, and if it is stored it is written once and read once.
+# With $M$ queries, $S$ latents and width $n$, a square layer costs $2Mn^2$ FLOPs, and attention $4MSn$. Each score also needs an exponential, of which an SM's special function units do 16 a cycle, while its tensor cores do 4,096 FLOPs. A tensor of one row for each query takes $2Mn$ bytes, and if it is stored it is written once and read once.
 
 # %%
 # NBVAL_CHECK_OUTPUT
-M, L, W, HEADS = 250_000, 1024, 768, 12
+M, S, n, HEADS = 250_000, 1024, 768, 12
 PEAK, BANDWIDTH = 989e12, 3.35e12  # an H100's datasheet
-layer, attention, tensor = 2 * M * W**2, 4 * M * L * W, 2 * M * W
+layer, attention, tensor = 2 * M * n**2, 4 * M * S * n, 2 * M * n
 print(f"a square layer: {layer / 1e9:.0f} GFLOP, {layer / PEAK * 1e3:.2f} ms")
 print(f"attention:      {attention / 1e9:.0f} GFLOP, {attention / PEAK * 1e3:.2f} ms")
-print(f"exponentials:   {M * L * HEADS / 1e9:.1f} billion, {M * L * HEADS / (PEAK / 4096 * 16) * 1e3:.2f} ms")
+print(f"exponentials:   {M * S * HEADS / 1e9:.1f} billion, {M * S * HEADS / (PEAK / 4096 * 16) * 1e3:.2f} ms")
 print(f"a stored tensor: {tensor / 1e6:.0f} MB, {2 * tensor / BANDWIDTH * 1e3:.2f} ms there and back")
 print(f"as written: {(3 * layer + attention) / PEAK * 1e3:.2f} ms on the tensor cores")
 
@@ -141,7 +144,14 @@ STAGES = ("embed", "attend", "finish")
 
 def by_stage(*rungs):
     rows = [[TITLES[rung], *(duration(times[f"{rung}: {stage}"]) for stage in STAGES)] for rung in rungs if f"{rung}: embed" in times]
-    page.show(Table(["", "Embed", "Attend", "Finish"], rows, [f"{stages.provenance}."]))
+    page.show(Table(["Version", "Embed", "Attend", "Finish"], rows, [f"{stages.provenance}."]))
+
+
+def step(rung, before=""):
+    """The summary of the three longest kernels, under short names."""
+    table = worklog.step(ladder, "course", rung, before=before)
+    headers, *rows = ([line[0], *line[-3:]] for line in (table.headers, *table.rows))
+    page.show(replace(table, headers=[name.replace("_kernel", "").replace("_wgmma", "") for name in headers], rows=rows))
 
 
 def launch(rung, name):
@@ -166,7 +176,7 @@ page.say(
 page.source(DECODER, "starter.py", start="def starter")
 page.source(DECODER, "linear.py", folded=True)
 page.source(DECODER, "attention.py", folded=True)
-page.show(worklog.step(ladder, "course", "starter"))
+step("starter")
 
 # %% [markdown]
 # **Hypothesis.** In the linear layers the busiest unit is L2. A tile of 64 × 128 loads $64 + 128$ values for each $64 \times 128$ multiply-adds, so each operand is fetched many times over. That accounts for the traffic in the summary, and a tile of 128 × 256 would halve it.
@@ -189,17 +199,14 @@ page.say(f"One square layer now takes {duration(times['tiled: one product'])}, a
 # %% [markdown]
 # **Hypothesis.** We are ahead of PyTorch only because our last stage moves fewer bytes. Our products still trail cuBLAS's, and we could go on tuning them. But first it is worth asking which of them need doing at all: one of the three square layers is redundant, and three of the five stored tensors need not exist.
 
-# %% tags=["remove-input"]
-page.show(drawings.pipeline())
-
 # %% [markdown]
 # ## Step 3: fold and fuse
 #
 # **Structure.** There are three changes. First, nothing lies between `out_layer` and `c_q`, and two linear maps in a row are one:
 #
-# $$(hA_1^\top + b_1)A_2^\top + b_2 = h\,(A_2A_1)^\top + (b_1A_2^\top + b_2).$$
+# $$\begin{aligned} &\vphantom{\Big(}(hW_1^\top + b_1)\,W_2^\top + b_2 \\ &\quad = h\,(W_2W_1)^\top + (b_1W_2^\top + b_2). \end{aligned}$$
 #
-# To *fold* them is to form $A_2A_1$, which is a layer's work for 768 rows where it saves that for 250,000. A server would fold once, when it loads the model. We may keep nothing between calls, so we fold inside each one, in the same launch that makes $K$ and $V$.
+# Here $h$ is a row of hidden values. To *fold* the layers is to form $W_2W_1$, which is a layer's work for 768 rows where it saves that for 250,000. A server would fold once, when it loads the model. We may keep nothing between calls, so we fold inside each one, in the same launch that makes $K$ and $V$.
 #
 # Second, a hidden value depends on only three coordinates, so it can be computed in the place where a product would have loaded it. Such work on an operand is the product's *prologue*.
 
@@ -208,15 +215,23 @@ page.source(DECODER, "folding.py", folded=True)
 page.source(DECODER, "fused.py", start="def embed_kernel", stop="def finish_kernel")
 
 # %% [markdown]
-# Third, nobody wants $y$ but LayerNorm, and nobody wants LayerNorm's output but a dot product with `out_proj`'s weights $w$. With $\mu$ for the row's mean,
+# Third, nobody wants $y$ but LayerNorm, and nobody wants LayerNorm's output but a dot product with `out_proj`'s weights $w$. LayerNorm makes $y_j$ into $(y_j - \mu) / \sqrt{v + \varepsilon}$, where $\mu$ is the row's mean, $v$ its variance, and $\varepsilon = 10^{-6}$. It seems that no term of the dot product can be formed until the whole row is known. But $\mu$ and $v$ are the same for every term, so they come out of the sum:
 #
-# $$\text{out} = \frac{\sum w_j y_j - \mu\sum w_j}{\sqrt{\frac{1}{W}\sum y_j^2 - \mu^2 + \varepsilon}} + b.$$
+# $$\text{out} = \frac{\sum w_j y_j - \mu\sum w_j}{\sqrt{v + \varepsilon}} + b,$$
 #
-# So all that is needed of a row is three sums, $\sum y_j$, $\sum y_j^2$ and $\sum w_j y_j$, and the product's *epilogue* can add each tile to those in place of storing it.
+# $$\mu = \frac{1}{n}\sum y_j, \qquad v = \frac{1}{n}\sum y_j^2 - \mu^2.$$
+#
+# So all that is needed of a row is three sums, $\sum y_j$, $\sum y_j^2$ and $\sum w_j y_j$, and the product's *epilogue*, its work on a finished tile, can add each tile to those in place of storing it.
 # Taking the variance as a difference loses digits when the mean dwarfs the spread. But these sums are in fp32, and the model as written loses more, by rounding $y$ to fp16, until the mean is hundreds of times the spread.
 
 # %% tags=["remove-input"]
 page.source(DECODER, "fused.py", start="def finish_kernel", stop="def embed(")
+
+# %% [markdown]
+# Together the three changes turn six large kernels into three.
+
+# %% tags=["remove-input"]
+page.show(drawings.pipeline())
 
 # %%
 if live:
@@ -237,23 +252,42 @@ rows = [
     for rung, count in (("starter", 5), ("fused", 2))
 ]
 page.show(Table(["Written to DRAM", "Predicted", "Nsight"], rows, [f"Nsight misses what is still in L2 when a kernel ends. {ladder.profiled.provenance}."]))
-page.show(worklog.step(ladder, "course", "fused", before="tiled"))
+step("fused", before="tiled")
 by_stage("tiled", "fused")
 TENSOR = "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_active"
 busy = [f"{launch('fused', name)[TENSOR]:.0f}%" for name in ("embed", "attention", "finish")]
-page.say(f"Folding, with $K$ and $V$, adds {duration(times['fused: prepare'])}. In the three large kernels the tensor cores are busy for {busy[0]}, {busy[1]} and {busy[2]} of the cycles.")
+page.say(f"The kernel that folds, and makes $K$ and $V$, is left out of these tables, and adds {duration(times['fused: prepare'])}. In the three large kernels the tensor cores are busy for {busy[0]}, {busy[1]} and {busy[2]} of the cycles.")
 
 # %% [markdown]
 # **Outcome.** The bytes are as predicted. (A hit rate can come out just over 100%, since Nsight takes its counters from separate replays.) The epilogue is a clear gain: the last stage now takes less time than its product did alone, because it has nothing to store. The prologue is a disappointment. The first stage has lost a whole layer and two stored tensors, and has gained less than the time of that layer alone.
-# Each hidden value is computed three times, once for each tile across $Q$, and meanwhile the tensor cores wait.
 #
+# We thought of the hidden values as nearly free, so let us count them. One step of the product takes 128 × 64 of them, for a tile of $Q$ that is 256 wide. The other two tiles across $Q$ compute the same ones again. Each SiLU needs two special functions, an exponential and a reciprocal.
+
+# %%
+# NBVAL_CHECK_OUTPUT
+hidden = 128 * 64
+print(f"multiplying them: {2 * hidden * 256 // 4096} cycles")
+print(f"their special functions: {2 * hidden // 16} cycles")
+
+# %% tags=["remove-input"]
+embedding = launch("fused", "embed")
+page.say(
+    f"The thin layer is as much work for its units as the square one. Nsight agrees: the special function units are busy for "
+    f"{embedding[SPECIAL_FUNCTIONS]:.0f}% of the cycles, and the tensor cores for {embedding[TENSOR]:.0f}%. The rest goes on the fp32 arithmetic around them, and on waiting."
+)
+
+# %% [markdown]
 # **Hypothesis.** No kernel is near the limit of DRAM or of L2, and yet the tensor cores are often idle. Each kernel alternates between products and other work: SiLU, exponentials, sums. A Triton program's warps meet at a barrier on every step, so they all do the same kind of work at once. If they were out of step, one could multiply while another did the rest.
 #
 # ## Step 4: warpgroups out of step
 #
-# **Structure.** The three large kernels move to CUDA, with the tools of the [tensor-core chapter](14_tensor_cores.ipynb). One block stays on each SM, TMA keeps a ring of tiles full, and the warpgroups share nothing but that ring, so they are free to drift apart.
+# **Structure.** The three large kernels move to CUDA, with the tools of the [tensor-core chapter](14_tensor_cores.ipynb). One block stays on each SM, and the copy engine, TMA, keeps a ring of tiles full in its shared memory. The block's warpgroups, of four warps each, share nothing but that ring, so they are free to drift apart.
 #
-# `wgmma` can take its left operand from registers, so in the first kernel each lane computes exactly the hidden values that it must supply. SiLU usually costs two special functions, an exponential and a reciprocal. But $x\,\sigma(x) = h + h\tanh h$ with $h = x/2$, and the hardware has a $\tanh$ that is about as accurate as fp16. The lane works on pairs of fp16 values, which is the form that `wgmma` wants them in.
+# `wgmma` can take its left operand from registers, so in the first kernel each lane computes exactly the hidden values that it must supply. We can also halve the special functions, because the hardware has a $\tanh$ that is about as accurate as fp16, and
+#
+# $$x\,\sigma(x) = \tfrac{x}{2} + \tfrac{x}{2} \tanh \tfrac{x}{2}.$$
+#
+# With `in_layer`'s weights halved beforehand, a hidden value is four multiply-adds and one $\tanh$. The lane works on pairs of fp16 values, so one instruction does two multiply-adds, and pairs are what `wgmma` wants.
 
 # %% tags=["remove-input"]
 page.source(DECODER, "embed.cu", start="// Two neighbouring", stop="struct Shared")
@@ -264,27 +298,32 @@ for name in ("embed.cu", "feed.cuh", "finish.cu"):
 # %% [markdown]
 # Attention is the kernel of the [attention chapter](18_attention.ipynb), with four warpgroups. But 1,024 latents are only eight tiles, so a block that started afresh for each 256 queries would spend much of its life filling its ring. Here the ring runs on from one job into the next.
 #
-# It also does less for each score. The running maximum is there only to keep the weights in range, so it need not be exact. A warp takes a vote, and skips the shuffles and the rescaling unless some score has outgrown it by a factor of $2^8$ in weight. That is right for any input, but its speed could depend on the input, so we shall time the sharp case too.
+# It also does less for each score. The running maximum is there only to keep the weights in range, so it need not be exact. Scores are in base 2 here, so if the maximum on record is 3 and a score of 7 arrives, its weight is $2^4$, which fp16 holds with ease. A warp takes a vote, and skips the shuffles and the rescaling unless some weight would pass $2^8$. That is right for any input, but its speed could depend on the input, so we shall time the sharp case too.
 
 # %% tags=["remove-input"]
 page.source(DECODER, "softmax.cuh", start="// `top` may", stop="void weigh")
 page.source(DECODER, "attend.cu", folded=True)
 
 # %% tags=["remove-input"]
-page.show(worklog.step(ladder, "course", "hopper", before="fused"))
+step("hopper", before="fused")
 by_stage("fused", "hopper")
 busy = [f"{launch('hopper', name)[TENSOR]:.0f}%" for name in ("embed", "attend", "finish")]
-page.say(f"The tensor cores are now busy for {busy[0]}, {busy[1]} and {busy[2]} of the cycles.")
+page.say(
+    f"The tensor cores are now busy for {busy[0]}, {busy[1]} and {busy[2]} of the cycles. "
+    f"In the first kernel the special function units are busy for {launch('hopper', 'embed')[SPECIAL_FUNCTIONS]:.0f}%."
+)
 
 # %% [markdown]
 # **Outcome.** Every stage gains, and the first most of all. The prologue that did not pay in step 3 was the right idea, but needed cheaper arithmetic and something to overlap with. On any other GPU, or at other widths, this rung runs step 3.
 #
 # ## Why we stopped
+#
+# Here is the whole log, and then the last step on both kinds of input. Sharp attention, which makes the warps rescale more often, hardly slows it.
 
 # %% tags=["remove-input"]
 page.show(worklog.steps(ladder, "course"))
 rows = [[result.title, *(duration(speed[case, result.name].p50) for case in speed.cases)] for result in speed.results("course")]
-page.show(Table(["", "The course's inputs", "Sharp attention"], rows, [f"{speed.provenance}."]))
+page.show(Table(["Version", "The course's inputs", "Sharp attention"], rows, [f"{speed.provenance}."]))
 
 # %% [markdown]
 # The first table's baseline is eager PyTorch. The stronger one is `torch.compile`, which fuses the thin layers with one another, but leaves the products and attention to the same libraries. (The course quotes 7.4 ms for PyTorch on its H100. Our gate uses the time that we measure, in the same run as our own.)
@@ -366,7 +405,7 @@ page.solution("occupancy_decoder.stored_hidden")
 
 # %% tags=["remove-input"]
 page.answer(
-    f"No. Each head's keys would be {W} wide in place of {W // HEADS}, so the scores would cost {HEADS} times as much: {HEADS * attention / 2 / 1e9:,.0f} GFLOP "
+    f"No. Each head's keys would be {n} wide in place of {n // HEADS}, so the scores would cost {HEADS} times as much: {HEADS * attention / 2 / 1e9:,.0f} GFLOP "
     f"in place of {attention / 2 / 1e9:.0f}, to save {layer / 1e9:.0f}. Folding pays when it removes a wide middle, and a head is a narrow one."
 )
 
@@ -375,10 +414,10 @@ page.answer(
 
 # %% tags=["remove-input"]
 page.answer(
-    r"The other two are linear in the mixed row $o$, so each folds into one vector. With $P$ for the layer's weight, $\sum y_j^2 = o\,(P^\top P)\,o^\top$. "
+    r"The other two are linear in the mixed row $o$, so each folds into one vector. With $W$ for the layer's weight, $\sum y_j^2 = o\,(W^\top W)\,o^\top$. "
     r"That matrix is symmetric, so the tiles on one side of its diagonal can be skipped, and those on the other doubled. "
     f"With tiles of 128 that leaves 21 of 36, and saves at most {15 / 36 * layer / (2 * layer + attention):.0%} of the decoder's FLOPs. "
-    "Squaring the matrix also squares its condition number, so in fp16 the error would depend on the weights."
+    "But the sum then has terms of both signs, which can cancel, so in fp16 the error would depend on the weights."
 )
 
 # %% [markdown]

@@ -14,17 +14,17 @@
 # %% [markdown]
 # # Case study: FlashAttention
 #
-# One of the five problems in Stanford CS149's "Write a fast kernel" is attention itself: for each of $4 \times 64$ heads of 8,192 tokens and width 128, in fp16 and with no mask, compute
+# One of the five problems in Stanford CS149's "Write a fast kernel" is attention itself: for each of $4 \times 64$ heads of $S$ = 8,192 tokens and head size $d$ = 128, in fp16 and with no mask, compute
 #
-# $$O = \operatorname{softmax}\!\left(QK^\mathsf{T} / \sqrt D\right) V.$$
+# $$O = \operatorname{softmax}\!\left(QK^\top / \sqrt d\right) V.$$
 #
-# The course compares with PyTorch's FlashAttention back end. The same PyTorch can also call cuDNN, which on Hopper is much faster, so that is our rival. The [attention chapter](18_attention.ipynb) derived the algorithm, and it does not change here. The question is what lies between a correct flash attention kernel and the fastest one, and the answer is written as the course's *work log*: for each step the structure, the runtime, the profile, a hypothesis and its outcome.
+# The course compares with PyTorch's FlashAttention back end. The same function, `scaled_dot_product_attention` (SDPA), can also call cuDNN, which on Hopper is much faster, so that is our rival. The [attention chapter](18_attention.ipynb) derived the algorithm, and it does not change here. The question is what lies between a correct flash attention kernel and the fastest one, and the answer is written as the course's [work log](27_case_histogram.ipynb): for each step the structure, the runtime, the profile, a hypothesis and its outcome.
 #
 # By the end you will be able to:
 #
 # - budget a loop in cycles, and fit a softmax into the shadow of another warpgroup's products;
 # - drop the running maximum from the common path without giving up exactness;
-# - recognise a kernel that is limited by power, and say what still helps it.
+# - recognize a kernel that is limited by power, and say what still helps it.
 
 # %% tags=["parameters", "remove-cell"]
 mode = ""  # "live", "recorded", or empty to go live if there is a GPU
@@ -68,6 +68,8 @@ if importlib.util.find_spec("kernelbook") is None:
 from importlib.util import find_spec
 from statistics import median
 
+import numpy as np
+
 import kernelbook as kb
 from kernelbook import chapter, figures, hardware, page
 from kernelbook.figures import worklog
@@ -80,28 +82,28 @@ live = chapter.begin(mode)
 # %% [markdown]
 # ## The floor
 #
-# A head of length $S$ and width $D$ has $S^2$ scores. Each costs $4D$ FLOPs, half in each of the two products. The least traffic is to read $Q$, $K$ and $V$ and to write $O$.
+# A head has $S^2$ scores. Each takes $d$ multiply-adds to make, and $d$ more to add its value to the output, or $4d$ FLOPs in all. The least traffic is to read $Q$, $K$ and $V$ and to write $O$.
 
 # %%
 # NBVAL_CHECK_OUTPUT
-heads, S, D, h100 = 4 * 64, 8192, 128, hardware.GPUS["H100"]
+heads, S, d = 4 * 64, 8192, 128
 scores = heads * S**2
-flops, least_bytes = 4 * D * scores, 4 * heads * S * D * 2
-print(f"{flops / 1e12:.2f} TFLOP: {flops / h100.fp16_tensor * 1e3:.1f} ms on the tensor cores")
-print(f"{least_bytes / 1e9:.2f} GB: {least_bytes / h100.bandwidth * 1e3:.1f} ms from DRAM")
+flops, least_bytes = 4 * d * scores, 4 * heads * S * d * 2
+h100 = hardware.GPUS["H100"]
+print(f"{flops / 1e12:.2f} TFLOP: {flops / h100.fp16_tensor * 1e3:.1f} ms")
+print(f"{least_bytes / 1e9:.2f} GB: {least_bytes / h100.bandwidth * 1e3:.1f} ms")
 
 # %% [markdown]
-# DRAM is of no concern. The whole job is to keep the tensor cores busy, so beside the course's profile summary we follow one more counter: the share of cycles in which they are. Steps 3 to 6 need Hopper. On any other GPU this chapter times the submitted kernel on the course's smallest case, and takes the log from the book's records.
+# At an H100's datasheet rates, DRAM is of no concern. The whole job is to keep the tensor cores busy, so beside the course's profile summary we follow one more counter: the share of cycles in which they are. Steps 3 to 6 need Hopper. On any other GPU this chapter times the submitted kernel on the course's smallest case, and takes the log from the book's records.
 
 # %%
-hopper = live and device_of("cuda").capability == 90
-if hopper:
-    log, floor = chapter.measure_together("flash_attention.log", "flash_attention.floor")
+names = "flash_attention.log", "flash_attention.floor"
+if live and device_of("cuda").capability != 90:
+    log, floor = map(chapter.recording, names)
+    short = kb.bench(FLASH_ATTENTION, cases="short", rungs=["starter", "submitted"])
+    page.show(figures.tables.summary(short))
 else:
-    log, floor = chapter.recording("flash_attention.log"), chapter.recording("flash_attention.floor")
-if live and not hopper:
-    page.say("> This GPU is not a Hopper, so it gets a smaller size: one batch of 1,024 tokens.")
-    page.show(figures.tables.summary(kb.bench(FLASH_ATTENTION, cases="short", rungs=["starter", "submitted"])))
+    log, floor = chapter.measure_together(*names)
 
 # %% tags=["remove-input"]
 counters = {result.name: log.profiled["course", result.name].counters for result in log.results("course") if result.name != "sdpa_flash"}
@@ -109,6 +111,11 @@ counters = {result.name: log.profiled["course", result.name].counters for result
 
 def busy(rung):
     return f"{counters[rung]['tensor_pipe_percent']:.0f}%"
+
+
+def softmax_cycles(rung):
+    """The softmax that would account for all of the tensor cores' idle time."""
+    return f"{round(2048 / counters[rung]['tensor_pipe_percent'] * 100 - 1024, -1):,.0f}"
 
 
 def per_score(rung):
@@ -125,13 +132,13 @@ def step(rung, before=""):
 # %% [markdown]
 # ## A check that can fail
 #
-# The course accepts an error of $0.01 + 0.01\,|o|$ in each output $o$. But with its standard normal inputs, an output is an average of thousands of values, and has a standard deviation of only $\sqrt{e/S} \approx 0.018$. A kernel that is wrong by half of a typical answer passes. We allow 0.2% of each output plus 0.5% of the outputs' root mean square, against an fp64 oracle.
+# The course accepts an error of $0.01 + 0.01\,|o|$ in each output $o$. But its inputs are standard normal, and an output is an average of 8,192 such values. A plain average would have a standard deviation of $1/\sqrt S \approx 0.011$, and the unequal weights raise that only to about 0.018. So a kernel that is wrong by half of a typical answer passes. We allow 0.2% of each output plus 0.5% of the outputs' root mean square, against an fp64 oracle.
 #
 # The course's scores also have a standard deviation of 1, so a kernel that never subtracts a maximum cannot overflow on them. We add *sharp* cases, with deviations of 8 and 100, in which a few keys take all the weight. Step 4 will depend on them.
 #
 # ## Step 1: plain Triton
 #
-# **Structure.** A program owns 64 queries of one head, and walks through its keys 32 at a time with the online softmax. Every load is masked, so it takes any length. This is the starter, and it fits on a T4.
+# **Structure.** A program owns 64 queries of one head, and walks through its keys 32 at a time with the online softmax. Every load is masked, so it takes any length. This is the starter, and it fits on a T4. In the code the head size is `D`, and `top`, `total` and `sums` are each row's running maximum, total weight and weighted values.
 
 # %% tags=["remove-input"]
 page.source(FLASH_ATTENTION, "starter", start="@triton.jit", stop="def starter(")
@@ -146,12 +153,13 @@ if live:
     assert (starter(q, k, v) - expected).norm() < 1e-3 * expected.norm()
 
 # %% [markdown]
-# Every program reads all of its head's $K$ and $V$. Programs of one head run at about the same time, so DRAM should supply each byte once, and L2 the repeats. How many repeats depends on how many queries share a read:
+# Every program reads all of its head's $K$ and $V$, which are 4 MiB, and at 64 queries each a head has 128 programs. Programs of one head run at about the same time, so DRAM should supply each byte once, and L2 the repeats. How many repeats depends on how many queries share a read:
 
 # %%
 # NBVAL_CHECK_OUTPUT
 for sharing in (64, 128, 256):
-    print(f"{sharing} queries share a tile: {heads * S // sharing * 2 * S * D * 2 / 1e9:.0f} GB from L2")
+    from_l2_bytes = heads * S // sharing * (2 * S * d * 2)
+    print(f"{sharing} queries share a tile: {from_l2_bytes / 1e9:.0f} GB from L2")
 
 # %% tags=["remove-input"]
 step("starter")
@@ -163,11 +171,11 @@ page.say(
 # %% [markdown]
 # The traffic is as predicted, and this first try already beats the course's baseline. Notice that Nsight's duration is shorter than the timer's runtime, here and in every step. Step 4 will suggest why.
 #
-# **Hypothesis.** The tiles are too small. They double the traffic from L2, and they make us rescale 128 sums in each row for every 32 scores. The masks and the conversion inside `exp` add more instructions to each score.
+# **Hypothesis.** The tiles are too small. L2 is the busiest unit, and twice as many queries would halve its traffic. And after each tile of 32 keys a row rescales all 128 of its sums, which is four multiplications for every score; with 128 keys it would be one. The masks add more instructions, and so does `exp`, since the hardware has only $2^x$ and must first multiply by $\log_2 e$.
 #
 # ## Step 2: tuned Triton
 #
-# **Structure.** The same loop with tiles of $128 \times 128$, eight warps and three stages. Scores are in base 2, with $\log_2 e / \sqrt D$ folded into the multiply-add that subtracts the maximum. Ragged lengths go to the starter, so there are no masks.
+# **Structure.** The same loop with tiles of $128 \times 128$, eight warps, and three *stages* of shared memory, so that two tiles are on their way while one is used. Scores are in base 2, with $\log_2 e / \sqrt d$ folded into the multiply-add that subtracts the maximum. Lengths that are not whole tiles go to the starter, so there are no masks.
 
 # %% tags=["remove-input"]
 page.source(FLASH_ATTENTION, "tuned", start="for first in range", stop="tl.store")
@@ -179,64 +187,100 @@ page.say(
 )
 
 # %% [markdown]
-# That is the largest gain in the log, for the least work. To see what is left, count cycles. A *warpgroup* of four warps owns 64 queries, and meets 128 keys at a time. In a cycle an SM does 4,096 FLOPs on its tensor cores, or 16 exponentials.
+# That is the largest gain in the log, for the least work. To see what is left, count cycles. The program's eight warps are two *warpgroups*, the teams of four that Hopper's `wgmma` instruction needs. Each owns 64 queries, and meets 128 keys at a time. In a cycle an SM does 4,096 FLOPs on its tensor cores, and its special function units do 16 exponentials.
 
 # %%
 # NBVAL_CHECK_OUTPUT
 tile = 64 * 128
-print(f"products: {tile * 4 * D / 4096:.0f} cycles; exponentials: {tile / 16:.0f}")
-print(f"one after the other: at most {4 * D / 4096 / (4 * D / 4096 + 1 / 16):.0%} busy")
+products, exponentials = tile * 4 * d // 4096, tile // 16
+print(f"products: {products} cycles; exponentials: {exponentials}")
+print(f"one after the other: at most {products / (products + exponentials):.0%} busy")
 
 # %% [markdown]
-# **Hypothesis.** Triton's warps load their tiles together and meet at barriers in every iteration, so they all do their products together, and then all their softmaxes. If one warpgroup did its softmax *while* the other used the tensor cores, the softmax would be free. For that we need to say which warp does what and when, so we move to CUDA.
+# **Hypothesis.** Step 2 is close to that limit, and under it. Triton's warps load their tiles together and meet at barriers in every iteration, so they all do their products together, and then all their softmaxes. If one warpgroup did its softmax *while* the other used the tensor cores, the softmax would be free. For that we need to say which warp does what and when, so we move to CUDA.
 #
 # ## Step 3: taking turns
 #
-# **Structure.** A block has three warpgroups. One is the *producer*: a single thread of it asks TMA for tiles, and it gives nearly all its registers to the other two with `setmaxnreg`. Those are *consumers*, and they take turns, as in FlashAttention-3. In its turn a consumer starts the scores of tile $t$ and the weighted values of tile $t - 1$, which do not depend on each other. Then it hands over, through a *named barrier* that only these two groups use, and does the softmax of tile $t$.
+# **Structure.** We start from the specialized warps of the [tensor-core chapter](14_tensor_cores.ipynb). A block has three warpgroups. One is the *producer*: a single thread of it asks the copy engine, TMA, to fill a ring of stages in shared memory. It needs few registers, so it gives nearly all of its share to the other two, with the instruction `setmaxnreg`. Those are the *consumers*, and as in FlashAttention-3 they take turns at the tensor cores.
+#
+# There is a snag. A tile's work goes scores, softmax, weighted values, and each part needs the one before, so the softmax falls in the middle of the products. The cure is to shift the loop by half a tile. In its turn a consumer starts the scores of one tile and the weighted values of the tile *before*, which do not depend on each other. Then it hands over, and does a softmax in the other consumer's turn.
+#
+# | Turn | Products, in the turn | Softmax, after it |
+# |--:|:--|:--|
+# | 0 | scores of tile 0 | tile 0 |
+# | 1 | scores of tile 1, values of tile 0 | tile 1 |
+# | 2 | scores of tile 2, values of tile 1 | tile 2 |
+# | … | … | … |
+# | 64 | values of tile 63 | |
+#
+# `__syncthreads()` cannot do the handing over, since it would stop the whole block. But a block has sixteen numbered barriers, called *named barriers*. Each counts a stated number of threads, and a thread may arrive at one without waiting there. Each consumer has a barrier that counts 256. It waits at its own with its 128 threads, in `await_turn`, and is let through when the other's 128 have arrived, in `pass_turn`.
 
 # %% tags=["remove-input"]
-page.show(drawings.turns())
-page.source(FLASH_ATTENTION, "attend.cu", start="// One turn", stop="ring.q_full.wait")
+page.source(FLASH_ATTENTION, "attend.cu", start="// One turn", stop="auto softmax")
 page.source(FLASH_ATTENTION, "attend.cu", folded=True)
 page.source(FLASH_ATTENTION, "stages.cuh", folded=True)
 
 # %% [markdown]
-# A stage of the ring holds just what a turn needs, the keys of one tile with the values of the tile before, so a turn waits for one mbarrier and releases one. Three stages and the queries fill 224 KiB of shared memory. The softmax is the attention chapter's, unchanged.
+# `wgmma` is asynchronous, so the consumer passes the turn as soon as its products are queued, and only then waits for them. (`pin` stops the compiler from touching the sums meanwhile.) A stage of the ring holds just what a turn needs, the keys of one tile with the values of the tile before, so a turn waits for one stage and releases one. Three stages and the queries fill 224 KiB of shared memory. The softmax is the attention chapter's, unchanged.
+#
+# How busy should the tensor cores be now? A turn is 1,024 cycles. If a softmax takes $c$ cycles, a consumer is ready again after $1024 + c$, and in that time the tensor cores have had two turns' work. So
+#
+# $$\text{busy} = \min\left(1, \frac{2 \times 1024}{1024 + c}\right).$$
+#
+# The exponentials alone, with $c = 512$, would be hidden completely.
+
+# %% tags=["remove-input"]
+page.show(drawings.turns())
 
 # %% tags=["remove-input"]
 step("turns", "tuned")
-page.say(f"**Outcome.** The tensor cores are busy in {busy('turns')} of the cycles, with {per_score('turns')} instructions a score.")
+page.say(
+    f"**Outcome.** The tensor cores are busy in {busy('turns')} of the cycles, with {per_score('turns')} instructions a score. "
+    f"By our formula, that is what a softmax of {softmax_cycles('turns')} cycles would give."
+)
 
 # %% [markdown]
-# **Hypothesis.** As the drawing shows, the softmax is hidden only if it is shorter than a turn, and it is more than its exponentials. None of them can start until the row's maximum is known, which takes a comparison for each score and two shuffles. Afterwards every sum is multiplied by a factor that is nearly always 1. Both jobs guard against something that seldom happens.
+# **Hypothesis.** We have passed the limit of one after the other, but we are in the upper half of the drawing. A softmax is more than its exponentials. None of them can start until the row's maximum is known, which takes a comparison for each score and two shuffles. Afterwards every sum is multiplied by a factor that is nearly always 1. Both jobs guard against something that seldom happens: after a few hundred keys, a new score is rarely the largest, and hardly ever by much.
 #
 # ## Step 4: guessing the maximum
 #
-# **Structure.** The online softmax does not need the true maximum. Any number $m$ gives the same quotient, provided that numerator and denominator agree on it, and that no weight $e^{s - m}$ overflows. So we keep the $m$ that we have, compute the weights at once, and check afterwards. The check is nearly free: weights are positive and we add them up anyway, so if a lane's sum fits in fp16, each of its weights did. If any lane's does not, the warp still has the scores, and does that tile again the careful way.
+# **Structure.** The online softmax does not need the true maximum. A score $s$ has the weight $e^{s - m}$, and changing $m$ multiplies every weight by the same factor, which cancels when we divide by their total. The only danger is overflow. Weights go into the second product as fp16, whose largest number is 65,504, or $e^{11.09}$. Try it on a row whose first tile had a maximum of 2:
+
+# %%
+# NBVAL_CHECK_OUTPUT
+for row in ([2, 0, 5], [2, 0, 14]):
+    for m in (max(row), 2):
+        with np.errstate(over="ignore", invalid="ignore"):
+            weights = np.exp(np.array(row) - m).astype(np.float16).astype(float)
+            shares = np.round(weights / weights.sum(), 3)
+        print(f"scores {row}, m = {m:2}: shares {shares.tolist()}")
+
+# %% [markdown]
+# With a new score of 5 the old maximum serves as well as the true one. With 14 it does not. So we keep the $m$ that we have as a *guess*, compute the weights at once, and check afterwards. The check is nearly free: weights are positive and we add them up anyway, so if a lane's sum fits in fp16, each of its weights did. If any lane's does not, the warp still has the scores, and does that tile again the careful way. In the code $m$ is `top`, and `p` holds the weights, packed in pairs.
 
 # %% tags=["remove-input"]
-page.source(FLASH_ATTENTION, "weights.cuh", start="// Right for any", stop="return true")
+page.source(FLASH_ATTENTION, "weights.cuh", start="// Right for any", stop="// Masks the scores")
 page.source(FLASH_ATTENTION, "weights.cuh", folded=True)
 
 # %% [markdown]
-# Nothing is assumed about the data. The first tile is always done carefully, so $m$ is a real score, never above the true maximum, and weights underflow no sooner than before. Only the speed depends on the data, and we will measure how much.
+# Nothing is assumed about the data. The first tile is always done carefully, so $m$ is a real score, never above the true maximum, and small weights round to zero no sooner than before. Only the speed depends on the data, and we will measure how much.
 #
-# A score used to cost a comparison, a multiply-add, an exponential, an addition, half a conversion to fp16, and one multiplication of a sum. That is 5.5 instructions. The guess removes the first and the last, and should leave 3.5, plus the loop's own.
+# A score used to cost a comparison, a multiply-add, an exponential, an addition, half a conversion to fp16, and one multiplication of a sum. That is 5.5 instructions. The guess removes the first and the last, so the count should fall by two.
 
 # %% tags=["remove-input"]
 step("guess", "turns")
 page.say(
     f"**Outcome.** Instructions go from {per_score('turns')} to {per_score('guess')} a score, and the tensor cores are busy in "
-    f"{busy('guess')} of the cycles. Yet the kernel reaches only {log['course', 'guess'].flop_rate / log.roofs.peak:.0%} of the datasheet's rate. "
+    f"{busy('guess')} of the cycles, as if the softmax took {softmax_cycles('guess')}. Yet the kernel reaches only {log['course', 'guess'].flop_rate / log.roofs.peak:.0%} of the datasheet's rate. "
     f"Nsight saw a clock of {counters['guess']['clock_hz'] / 1e9:.2f} GHz, where that rate needs {h100.fp16_tensor / 4096 / h100.sms / 1e9:.2f}."
 )
 
 # %% [markdown]
-# **Hypothesis.** A GPU has a power limit, and lowers its clock to stay inside it. That would also explain Nsight's shorter durations, since a profiled kernel rests between passes. If power is our limit, then part of every cycle that we fill is paid back in a slower clock, and spending less *energy* should help. Moving data costs energy even when it is perfectly hidden.
+# **Hypothesis.** A GPU has a *power limit*, up to 700 W for an H100, and lowers its clock to stay inside it. That would also explain Nsight's shorter durations: it runs the kernel many times to collect its counters, but with a rest before each. If power is our limit, then part of every cycle that we fill is paid back in a slower clock, and spending less *energy* should help. Moving data costs energy even when it is perfectly hidden.
 #
 # ## Step 5: fewer bytes
 #
-# **Structure.** Two changes remove bytes that nobody was waiting for. Each consumer loads its queries into registers once, where `wgmma` had been reading them from shared memory in every turn. And blocks form *clusters* of two, in which each fetches half of every tile and TMA *multicasts* it to both. Now 256 queries share a read of L2.
+# **Structure.** Two changes remove bytes that nobody was waiting for. Each consumer loads its queries into registers once, where `wgmma` had been reading them from shared memory in every turn. And blocks form *clusters* of two, on neighbouring SMs. Each fetches half of every tile, and TMA *multicasts* it, writing it to the shared memory of both. Now 256 queries share a read of L2, the last line of our prediction in step 1.
 
 # %% tags=["remove-input"]
 page.source(FLASH_ATTENTION, "stages.cuh", start="// Each block of a cluster", stop="// The first turn")
@@ -250,7 +294,7 @@ page.say(f"**Outcome.** L2 reads fall from {from_l2('guess')} to {from_l2('share
 #
 # ## Step 6: a persistent grid
 #
-# **Structure.** We launch one block for each SM, and it loops over tiles of queries. The producer runs ahead into the next job while the consumers finish this one. The kernel is the same; only the grid changes.
+# **Structure.** We launch one block for each SM, and it is *persistent*: it loops over *jobs*, each a tile of 128 queries. The producer runs ahead into the next job while the consumers finish this one. The kernel is the same, and only the grid changes; until now its loop over jobs has run once.
 
 # %% tags=["remove-input"]
 page.source(FLASH_ATTENTION, "attend.cu", start="// Calls visit", stop="template <int D")
@@ -266,13 +310,26 @@ page.screenshot(
 # There is a price: DRAM now supplies some bytes twice, probably because blocks drift apart over their many jobs, and L2 must hold more heads at once. With DRAM so nearly idle, we can afford it.
 #
 # ## Why we stopped
+#
+# We passed cuDNN at step 4, and the two steps since have gained a few percent each. Yet the chart shows a wide gap to the peak.
 
 # %% tags=["remove-input"]
 page.show(worklog.steps(log, "course"))
 page.show(figures.ladder(log, "course", "Attention, 4 × 64 × 8192 × 128"))
 
 # %% [markdown]
-# Idle cycles explain only part of the distance to the floor that we worked out at the start. That floor also assumed the datasheet's clock. Here is a test of the claim that power takes it away. A circuit uses most of its energy when bits change, so we run the very same instructions on inputs that are all zero. We also time a fairer floor: cuBLAS multiplying two random matrices of side 16,384, which is exactly as many FLOPs, with no softmax at all.
+# The counters that we followed tell the whole log in one table. Read down the last two columns: as the tensor cores fill, the clock falls, and only step 5, which moved fewer bytes, wins some of it back.
+
+# %% tags=["remove-input"]
+rows = [
+    [number, per_score(rung.name), from_l2(rung.name), busy(rung.name), f"{counters[rung.name]['clock_hz'] / 1e9:.2f}"]
+    for number, rung in enumerate(FLASH_ATTENTION.rungs, start=1)
+]
+note = f"Instructions are for each score, busy is the tensor cores' share of the cycles, and GHz is the clock. {log.profiled.provenance}."
+page.show(Table(["Step", "Instructions", "From L2", "Busy", "GHz"], rows, [note]))
+
+# %% [markdown]
+# So idle cycles explain only part of the distance to the floor that we worked out at the start, which also assumed the datasheet's clock. Here is a test of the claim that power takes it away. A circuit uses most of its energy when bits change, so we run the very same instructions on inputs that are all zero. We also time a fairer floor: cuBLAS multiplying two random matrices of side 16,384, which is exactly as many FLOPs, with no softmax at all.
 
 # %% tags=["remove-input"]
 times = {name: median(samples) for name, samples in floor.data["us"].items()}
@@ -288,8 +345,16 @@ page.say(
 # %% [markdown]
 # So the limit is the energy of the arithmetic, and nearly all of that belongs to the two products, which no exact method avoids. What remains is an exponential, and two and a half cheap instructions, for each score. That is why we stopped. It is also why a benchmark must never run on zeros, and why these times differ a little from the log's, where the kernels took turns and each inherited the clock that the last one left.
 #
-# Two leads remain, both aimed at the idle cycles: tiles of 192 keys, and a third consumer with tiles of 64. Short trials put each within the few percent by which a time here depends on the kernel that ran before it, so we did not pursue them. Our lead over cuDNN is for this problem. Its kernel also serves masks, dropout and training, and ours does none of them.
+# Two leads remain, both aimed at the idle cycles: tiles of 192 keys, and a third consumer with tiles of 64. Short trials, which the book does not record, put each within the few percent by which a time here depends on the kernel that ran before it, so we did not pursue them. Our lead over cuDNN is for this problem. Its kernel also serves masks, dropout and training, and ours does none of them.
 #
+# ## Submitting it
+#
+# The exported kernel is step 6 on Hopper, and falls back to Triton on any other GPU.
+
+# %% tags=["remove-input"]
+page.submitting(FLASH_ATTENTION)
+
+# %% [markdown]
 # ## Summary
 #
 # - Tile size and instruction count come first, and Triton gives you both.
@@ -301,17 +366,9 @@ page.say(
 page.gates(log)
 
 # %% [markdown]
-# ## Submitting it
-#
-# The exported kernel is step 6 on Hopper, and falls back to Triton on any other GPU.
-
-# %% tags=["remove-input"]
-page.submitting(FLASH_ATTENTION)
-
-# %% [markdown]
 # ## Exercises
 #
-# **1. An unchecked guess.** This kernel takes its maximum from the first tile and never looks again. On the course's data it is right. Delete the TODO line and see which of our cases catch it. Then mend it, rescaling only when that is needed.
+# **1. An unchecked guess.** This kernel takes its maximum from the first tile and never looks again. On the course's data it is right. Delete the TODO line and see which of our cases catch it. Then mend it, rescaling only when that is needed. The check will cost a Triton program more than it saves, since all its warps must agree on it, so you need only keep half of the starter's speed.
 
 # %%
 if find_spec("triton") and find_spec("torch"):
@@ -375,6 +432,6 @@ page.answer(
 # %% [markdown]
 # ## Further reading
 #
-# - Stanford CS149, assignment 5, whose `flashattention` problem this is.
-# - Shah and others, "FlashAttention-3", 2024, for the producer and the consumers that take turns. It also overlaps the softmax with products inside a warpgroup, as rung 7 of the attention chapter does.
+# - Stanford CS149's [assignment 5](https://github.com/stanford-cs149/asst5-kernels), whose `flashattention` problem this is.
+# - Shah and others, "FlashAttention-3", 2024, for the producer and the consumers that take turns. It also overlaps the softmax with products inside a warpgroup, as a rung of the [attention chapter](18_attention.ipynb) does.
 # - Hong and others, "FlashDecoding++", 2023, which fixes the maximum beforehand and recomputes on overflow. FlashAttention-4 finds each tile's maximum, but rescales only when it has risen far.

@@ -14,9 +14,9 @@
 # %% [markdown]
 # # Case study: the heat equation
 #
-# A *stencil* computes each point of a grid from a fixed pattern of its neighbours. Weather models, seismic imaging and
+# A [stencil](25_scientific.ipynb) computes each point of a grid from a fixed pattern of its neighbours. Weather models, seismic imaging and
 # fluid solvers spend most of their time in one. This chapter takes the stencil problem of Stanford's CS149, heat
-# spreading through a cube of $600^3$ points, and works it as the course asks: as a log of steps, each with a
+# spreading through a cube of $600^3$ points, and works it as the course asks: as a [log of steps](27_case_histogram.ipynb), each with a
 # measurement, a hypothesis and an outcome. By the end you will be able to:
 #
 # - count a solver's passes over memory, and remove some of them by algebra;
@@ -77,24 +77,24 @@ live = chapter.begin(mode)
 # %% [markdown]
 # ## The problem
 #
-# The temperature $u$ obeys $\partial u / \partial t = \alpha \nabla^2 u$. Along each axis the second derivative is estimated
-# from a point and four neighbours on either side, at a spacing $h$:
+# The temperature $u$ obeys $\partial u / \partial t = \alpha \nabla^2 u$, where $\alpha$ says how fast heat spreads, and $\nabla^2 u$ is the sum of the second derivatives
+# along the three axes. Each is estimated from a point and four neighbours on either side, at a spacing $h$, with fixed weights $c_0$ to $c_4$:
 #
-# $$\frac{\partial^2 u}{\partial x^2} \approx \frac{1}{h_x^2} \Big( c_0 u_i + \sum_{r=1}^{4} c_r (u_{i+r} + u_{i-r}) \Big).$$
+# $$h^2 \frac{\partial^2 u}{\partial x^2} \approx c_0 u_i + \sum_{r=1}^{4} c_r (u_{i+r} + u_{i-r}).$$
 #
 # The three axes make a star of 25 points. A *shell* four points thick on every face has too few neighbours, and keeps its
-# values. Write $L$ for the whole operation: the three derivatives, summed, times $\alpha \Delta t$, and zero on the shell.
+# values. Write $L$ for the whole operation: the three derivatives, summed, times $\alpha$ and the time step $\Delta t$, and zero on the shell.
 # A time step is the classical fourth-order Runge–Kutta method, RK4, which applies $L$ four times:
 #
-# $$k_1 = Lu, \quad k_2 = L(u + \tfrac12 k_1), \quad k_3 = L(u + \tfrac12 k_2), \quad k_4 = L(u + k_3),$$
+# $$\begin{aligned} k_1 &= Lu, & k_2 &= L(u + \tfrac12 k_1), \\ k_3 &= L(u + \tfrac12 k_2), & k_4 &= L(u + k_3), \end{aligned}$$
 #
 # $$u \leftarrow u + \tfrac16 (k_1 + 2k_2 + 2k_3 + k_4).$$
 #
 # The course takes ten steps, and wants every point within $10^{-6}(1 + |u|)$ of its fp32 reference. That is about ten
-# units in the last place, so nothing can be stored in a narrower type. $\alpha$ and the three spacings arrive as one-element
+# times the gap between neighbouring fp32 numbers, so nothing can be stored in a narrower type. $\alpha$ and the three spacings arrive as one-element
 # tensors on the GPU. Our kernels read them there, since `.item()` would make the host wait.
 #
-# One field is far larger than the L2 cache, so the natural unit of time is the *pass*: one field's bytes, read or written,
+# A *field* is one fp32 value for every point. It is far larger than L2, so the natural unit of time is the *pass*: one field's bytes, read or written,
 # at the speed of a plain copy. A step that reads $u$ and writes it back takes at least two.
 
 # %%
@@ -120,7 +120,7 @@ TO_SMS, TO_SHARED = (queue_summary.METRICS[f"L2_to_{place}_Traffic"] for place i
 
 
 def took(rung):
-    return f"{duration(run['step', rung].p50)}, or {passes(run, 'step', rung):.1f} passes"
+    return f"{duration(run['step', rung].p50)}, or {passes(run, 'step', rung):.3g} passes"
 
 
 def instructions(rung):
@@ -163,7 +163,10 @@ if live:
 
 # %% [markdown]
 # We can predict two kinds of traffic. DRAM should see each array once in each launch that uses it, because the nine planes that the
-# stencil spans fit in L2. But a block of $32 \times 8$ threads lies in a single plane. Its L1 cache can share the neighbours along $x$ and $y$,
+# stencil spans fit in L2. The first stage reads $u$, and writes the total and the next field: three passes. The second and third also read the last field and the total, for five each,
+# and the fourth writes no total, for four.
+#
+# L2 must supply much more. A block of $32 \times 8$ threads lies in a single plane. Its L1 cache can share the neighbours along $x$ and $y$,
 # which form a border, or *halo*, round the block. The eight along $z$ are different for every thread, and each must come from L2.
 
 # %%
@@ -176,7 +179,7 @@ print("{} fields through DRAM, and {:.0f} from L2 to the SMs".format(*predicted[
 # %% tags=["remove-input"]
 page.show(worklog.step(run, "step", "starter"))
 page.say(
-    "Nsight finds {:.1f} and {:.0f} fields. ".format(*fields("starter"))
+    "Nsight finds {:.1f} fields through DRAM, and {:.0f} from L2. ".format(*fields("starter"))
     + f"The step takes {took('starter')}. A warp waits {counters['starter'].stalls['long_scoreboard']:.0f} cycles "
     "on loads (`long_scoreboard`) for each instruction that it issues."
 )
@@ -188,9 +191,13 @@ page.say(
 # ## Step 2: nest the polynomial
 #
 # RK4 is built for any differential equation, but ours is *linear*: $L(u + v) = Lu + Lv$, shell included. Substitute each $k$ into the next, and the step is a
-# polynomial in $L$, the start of the series for $e^L$. Horner's rule evaluates it from the inside out:
+# polynomial in $L$. For instance $k_2 = L(u + \tfrac12 Lu) = Lu + \tfrac12 L^2u$, where $L^2$ means applying $L$ twice. All four together give the start of the series for $e^L$:
 #
-# $$u \leftarrow \big(1 + L + \tfrac12 L^2 + \tfrac16 L^3 + \tfrac1{24} L^4\big) u = u + L\Big(u + \tfrac12 L\big(u + \tfrac13 L(u + \tfrac14 Lu)\big)\Big).$$
+# $$u \leftarrow \big(1 + L + \tfrac12 L^2 + \tfrac16 L^3 + \tfrac1{24} L^4\big) u.$$
+#
+# *Horner's rule* nests a polynomial, so that it can be evaluated from the inside out with no total on the side:
+#
+# $$u + L\Big(u + \tfrac12 L\big(u + \tfrac13 L(u + \tfrac14 Lu)\big)\Big).$$
 #
 # **Structure.** The same threads, with no running total. Each launch reads $u$ and the last result, and writes one field. In the first,
 # those two inputs are the same, so a step makes $2 + 3 + 3 + 3 = 11$ passes.
@@ -213,12 +220,23 @@ page.say(
 #
 # ## Step 3: march along z
 #
-# **Structure.** A block takes a tile of $120 \times 16$ points and *marches* it through the planes. Each plane of the tile, with its halo, is copied to shared
+# **Structure.** A block takes a tile of $120 \times 16$ points and *marches* it through the planes, one in each *turn* of its loop. Each plane of the tile, with its halo, is copied to shared
 # memory once. The copies are asynchronous and run two planes ahead of the arithmetic. A thread owns a patch of two rows of four points, and reads it and its
 # neighbours in the plane as `float4`s.
 #
 # The neighbours along $z$ belong to the same thread at other times, so they can stay in registers. The usual way is a queue of the last nine *values*. But registers
-# cannot be indexed, so every turn must shift that queue with eight moves a point, or else the loop must be unrolled nine times. We keep a queue of *sums* instead. When plane $z$ arrives, it adds
+# cannot be indexed, so every turn must shift that queue with eight moves a point, or else the loop must be unrolled nine times. We keep a queue of *sums* instead.
+#
+# Take a stencil with one neighbour on each side, and the weights 1, −2, 1. As each value arrives, it adds its share to three sums: it completes that of the plane behind, adds to its own, and starts that of the plane ahead. With the values 1, 4, 9 and 16, after a zero:
+#
+# | Arrives | Behind | Own | Ahead |
+# |--:|--:|--:|--:|
+# | 1 | | −2 | 1 |
+# | 4 | −2 + 4 = **2** | 1 − 8 = −7 | 4 |
+# | 9 | −7 + 9 = **2** | 4 − 18 = −14 | 9 |
+# | 16 | −14 + 16 = **2** | 9 − 32 = −23 | 16 |
+#
+# Each sum moves one column to the left as it is added to, and comes out complete: 2, the second difference of the squares. No value is looked at twice. Our stencil is the same with nine columns. When plane $z$ arrives, it adds
 # its share to the sums of planes $z - 4$ to $z + 4$, and so completes the oldest.
 
 # %% tags=["remove-input"]
@@ -250,7 +268,7 @@ print("{} fields through DRAM, and {:.1f} from L2 to the SMs".format(*predicted[
 # %% tags=["remove-input"]
 page.show(worklog.step(run, "step", "marching", before="nested"))
 page.say(
-    "**Outcome.** Nsight finds {:.1f} and {:.1f} fields. ".format(*fields("marching"))
+    "**Outcome.** Nsight finds {:.1f} fields through DRAM, and {:.1f} from L2. ".format(*fields("marching"))
     + f"A point costs {instructions('marching'):.0f} instructions, and the step takes {took('marching')}. The copies to shared memory draw "
     f"{counters['marching'][TO_SHARED] / field / (4 * with_halo):.2f}× the bytes that we predicted."
 )
@@ -263,7 +281,7 @@ page.say(
 #
 # ## Step 4: two stencils in one pass
 #
-# Fusing the levels of Horner's rule in pairs would make five passes, since the second pair still needs $u$. Algebra saves one more. Any real polynomial is a product of
+# Fusing the levels of Horner's rule in pairs would make five passes: two for the first pair, and three for the second, which still needs $u$. Algebra saves one more. Any real polynomial is a product of
 # real factors of degree at most two, and RK4's has two pairs of complex roots:
 
 # %%
@@ -276,7 +294,7 @@ for root in sorted(roots[roots.imag > 0], key=abs):  # 1 - L/root, times its con
 # Each factor turns one field into one field, with nothing carried between them. A step is then two launches of the same kernel, and four passes.
 #
 # **Structure.** To write a tile of $u + aLu + bL^2u$, a block needs $v = bLu$ on a tile four points larger on every side, and so $u$ on one that is eight larger. Its neighbours
-# compute those rims of $v$ too. That is the price of fusion, and it falls as the tile grows, so the tile is as large as an SM's registers allow: each point of each stencil holds eight of them.
+# compute those rims of $v$ too. That is the price of fusion, and it falls as the tile grows, so the tile is as large as an SM's registers allow: each point of each stencil takes eight, for its seven sums and its latest value.
 
 # %% tags=["remove-input"]
 page.show(drawings.rims())
@@ -284,17 +302,26 @@ page.show(drawings.rims())
 # %% [markdown]
 # The block's eight warps have two jobs. Four *inner* warps march through $u$ and leave each plane of $v$ in shared memory. Four *outer* warps march through those planes and write the output.
 # Both use step 3's `Column`, with taller patches of six and five rows, which read fewer neighbours for each point. One thread asks Hopper's copy engine, TMA, for each plane of $u$, and the planes
-# stay in a ring until the outer warps have added them to the result. The three parties signal through *mbarriers*, barriers at which arriving and waiting are separate acts, so neither group
+# stay in a ring until the outer warps have added them to the result. The three parties signal through [mbarriers](14_tensor_cores.ipynb), barriers at which arriving and waiting are separate acts, so neither group
 # stops unless it is really ahead of the other.
+#
+# An inner warp waits until its plane of $u$ has `landed`, and until one of the two buffers for $v$ has been `used`. It fills that buffer and says that it is `written`. Only then does it add up the neighbours
+# within the plane, which are not needed for another four turns.
 
 # %% tags=["remove-input"]
-page.source(HEAT, "fused", start="const Ratios ratios")
+page.source(HEAT, "fused", start="Column<INNER> column", stop="} else {")
+
+# %% [markdown]
+# An outer warp waits for `written`, applies the same stencil to $v$, and adds `base`, the plane of $u$ from eight turns ago. The middle term costs it nothing: $aLu$ is just $(a/b)\,v$, so it goes into the stencil's central weight.
+
+# %% tags=["remove-input"]
+page.source(HEAT, "fused", start="Column<OUTER> column")
 page.source(HEAT, "fused", folded=True)
 page.source(HEAT, "fused.py", folded=True)
 
 # %% [markdown]
-# A block fills an SM, and the cube has $11 \times 15$ tiles. Cut into four runs of 150 planes, they make exactly five waves on 132 SMs. A run spends 16 turns filling its queues. We expect the limit to be
-# the SM's four schedulers, each of which starts one instruction a cycle and has one warp of each kind. A point takes 25 instructions for its stencil and one to scale the sum.
+# A block fills an SM, and the cube has $11 \times 15$ tiles. Cut into four runs of 150 planes, they make exactly five waves on 132 SMs. A run spends 16 extra turns filling its queues. We expect the limit to be
+# the SM's four schedulers, each of which starts one instruction a cycle and has one warp of each kind. A point takes 25 instructions for its stencil and one to scale the sum, and in a turn a scheduler's two warps have $6 + 5$ rows of four points.
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -309,7 +336,7 @@ page.show(worklog.step(run, "step", "fused", before="marching"))
 top = counters["fused"]
 cycles = top["nanoseconds"] * top["clock_hz"] / 1e9
 page.say(
-    "**Outcome.** Nsight finds {:.1f} and {:.1f} fields. ".format(*fields("fused"))
+    "**Outcome.** Nsight finds {:.1f} fields through DRAM, and {:.1f} from L2. ".format(*fields("fused"))
     + f"The step takes {took('fused')}. That is {cycles / 1e6:.2f} million cycles, at an occupancy of {top['occupancy_percent']:.0f}%."
 )
 page.screenshot(
@@ -324,31 +351,29 @@ page.screenshot(
 # This kernel needs TMA and 213 KiB of shared memory, so a GPU without them runs step 3 in its place. A field whose rows are not whole `float4`s gets step 2.
 #
 # ## The whole log
+#
+# The first table has the runtimes, and the second shows where each gain came from: fewer passes in steps 2 and 4, and less traffic from L2 in step 3.
 
 # %% tags=["remove-input"]
 page.show(worklog.steps(run, "step"))
 page.show(
     Table(
-        ["Step", "DRAM, by hand", "Nsight", "From L2, by hand", "Nsight", "Time, in passes"],
+        ["Step", "DRAM", "From L2", "Time, in passes"],
         [
             [
                 profiled["step", rung].title,
-                *(
-                    f"{value:.1f}"
-                    for pair in zip(predicted[rung], fields(rung), strict=True)
-                    for value in pair
-                ),
+                *(f"{found:.1f} ({by_hand:.0f})" for by_hand, found in zip(predicted[rung], fields(rung), strict=True)),
                 f"{passes(profiled, 'step', rung):.1f}",
             ]
             for rung in STEPS
         ],
-        [f"Traffic of one time step, in fields of {size(field)}. {profiled.provenance}."],
+        [f"Nsight's traffic for one time step, in fields of {size(field)}, and in brackets our prediction. {profiled.provenance}."],
     )
 )
 page.show(figures.roofline(profiled, "step", STEPS, "One time step on the roofline"))
 
 # %% [markdown]
-# The dots count only the stencils' FLOPs and two passes, so they stand in a column. Nsight's diamonds count what was really executed and moved, and they rise in the same order.
+# Only in step 3 is the time close to the passes through DRAM. On the roofline, the dots count only the stencils' FLOPs and two passes, so they stand in a column. Nsight's diamonds count what was really executed and moved, and they rise in the same order.
 # Step 3's touches the memory roof. Step 4's has moved to the right, towards the ridge, and lies above its dot because it counts the rims.
 #
 # Now the course's full problem. Our checker compares with an fp64 solution, but the course compares with fp32, whose own rounding uses some of the tolerance. We have rearranged the arithmetic
@@ -405,7 +430,7 @@ page.show(
 # All three lose. A smaller tile leaves the compiler more registers to prefetch with, but has more rim for its area. More warps should fill the idle cycles, but each thread then has
 # too few registers, and spills. Unrolling removes some moves and doubles the length of both loops; we suspect the instruction cache, though we did not profile it.
 #
-# Could all four stencils be fused, for two passes? They would have to share the same registers, in four nested tiles:
+# Could all four stencils be fused, for two passes? They would have to share the same registers, in four nested square tiles, each eight points wider than the next. We find the largest that fit in the room that step 4 uses, and count the stencils computed for each point of output:
 
 
 # %%
@@ -423,6 +448,8 @@ print(f"one launch of four: a tile of {side} × {side}, and {held(side) / side**
 # The arithmetic would double, and by itself take longer than step 4 does now. With a stencil this wide, two is the right depth for one SM.
 #
 # ## Submitting it
+#
+# The course's queue reports only the first 20 kernels of a profile for this problem. Every time step is alike, so the launches of one are all that you need.
 
 # %% tags=["remove-input"]
 page.submitting(HEAT)
@@ -441,7 +468,7 @@ page.gates(course)
 # %% [markdown]
 # ## Exercises
 #
-# **1. Ten passes.** The two factors help even on a GPU that cannot fuse them. With step 3's kernel as it is, take a time step in ten passes in place of eleven, and run at least 2% faster.
+# **1. Ten passes.** The two factors help even on a GPU that cannot fuse them. With step 3's kernel as it is, take a time step in ten passes in place of eleven, and beat step 3 by at least 1%. (Expect less than the passes promise: the four launches ask as much of L2 as before.)
 
 
 # %%
@@ -469,6 +496,16 @@ page.answer(
     "$u + (1 + L/2 + L^2/6 + L^3/24)k_1$, which still nests: each level adds $\\Delta t\\,s$ to its $L$, at the cost of reading one more field. "
     "If $\\alpha$ depends on $u$, then $L$ is not linear, and the nested form is a different method, of only second order. "
     "Marching and fusing still work, but the running total of step 1 must come back."
+)
+
+# %% [markdown]
+# **3. Nothing is busy.** The course's handout shows the profile summary of a heat kernel, and asks why it makes poor use of the GPU. It lasts 7.10 µs, reads 1.01 MB from DRAM and writes nothing there. DRAM Throughput is 4%, and no unit passes 50%. What would you change?
+
+# %% tags=["remove-input"]
+page.answer(
+    f"The size of the test, before anything in the kernel. A megabyte is a cube of side 64, which an H100's DRAM delivers in {4 * 64**3 / h100.bandwidth * 1e6:.1f} µs. "
+    f"Its {64**3:,} threads are less than one wave of the {h100.sms * 2048:,} that fit, so the kernel is all start and finish. "
+    "Its output stays in L2, which is why no write is counted. Such a profile says nothing of what limits the kernel at 600³."
 )
 
 # %% [markdown]

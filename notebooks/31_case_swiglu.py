@@ -16,15 +16,17 @@
 #
 # This problem of Stanford's CS149 is two matrix products and a little arithmetic on their results. It is stated in fp32, and an answer is accepted if it is within 1% of PyTorch's. That sounds like an invitation to use the tensor cores, which are fifteen times as fast as the fp32 units. Accept it, and over a million outputs are wrong. Why does so loose a check reject them, and can we have the speed anyway?
 #
-# The chapter is a work log in four steps. By the end you will be able to:
+# The chapter is a [work log](27_case_histogram.ipynb) in four steps. By the end you will be able to:
 #
 # - predict how many outputs a number format will get wrong, before writing the kernel;
 # - build a product with fp32's accuracy from three fp16 products;
 # - tell an error of your own from an error in the reference.
 #
-# With $x$ of shape $M \times K$, weights $W$ and $V$ of shape $K \times N$, and $\sigma$ the logistic function, the layer is
+# With $x$ of shape $M \times K$, weights $W$ and $V$ of shape $K \times N$, biases $b$ and $c$, and $\sigma(z) = 1 / (1 + e^{-z})$, the layer is
 #
-# $$g = xW + b, \qquad u = xV + c, \qquad \text{out} = g \, \sigma(\beta g) \, u,$$
+# $$g = xW + b, \qquad u = xV + c,$$
+#
+# $$\text{out} = g \, \sigma(\beta g) \, u,$$
 #
 # where the last products go element by element. We call $g$ the *gate* and $u$ the *value*. The course has $M$ = 16,384 (256 sequences of 64 tokens), $K$ = 2,048, $N$ = 4,096 and $\beta = 1$, and draws every input from a standard normal distribution. The chapters on [SGEMM](12_sgemm.ipynb) and [tensor cores](14_tensor_cores.ipynb) supply the parts that we build with.
 
@@ -133,7 +135,7 @@ page.show(worklog.step(run, "course", "starter"))
 #
 # ## Step 2: fp32 tiles
 #
-# **Structure.** This is SGEMM's warp tiling, with one twist. In the shared tile, 16 columns of $W$ alternate with the same 16 columns of $V$. A thread's $8 \times 8$ sums are then 32 gates and their own 32 values, so it can finish its outputs without asking any other thread, and neither $g$ nor $u$ is ever stored.
+# **Structure.** This is [SGEMM's warp tiling](12_sgemm.ipynb), with one twist. In the shared tile, 16 columns of $W$ alternate with the same 16 columns of $V$. A thread's $8 \times 8$ sums are then 32 gates and their own 32 values, so it can finish its outputs without asking any other thread, and neither $g$ nor $u$ is ever stored.
 
 # %% tags=["remove-input"]
 page.source(SWIGLU_LAYER, "tiled", start="float* slot", stop="if (k0 + BK")
@@ -150,15 +152,17 @@ page.screenshot(
 )  # fmt: skip
 
 # %% [markdown]
-# **Hypothesis.** The SGEMM ladder shows how to close some of what is left, but the roof is too near for that to matter: a perfect fp32 kernel would be only about one and a half times as fast as eager PyTorch. Any real gain must come from the tensor cores. So before another kernel, we need to know what precision this problem requires.
+# **Hypothesis.** In Nsight's roofline the upper roof is fp32's, and the kernel is close under it. The [SGEMM ladder](12_sgemm.ipynb) shows how to close some of what is left, but the roof is too near for that to matter: a perfect fp32 kernel would be only about one and a half times as fast as eager PyTorch. Any real gain must come from the tensor cores. So before another kernel, we need to know what precision this problem requires.
 #
 # ## Why 1% is a tight tolerance
 #
 # The course accepts an element if
 #
-# $$|\text{ours} - \text{reference}| \le 0.01 + 0.01\,|\text{reference}|.$$
+# $$|\text{ours} - r| \le 0.01 + 0.01\,|r|,$$
 #
-# The gate and the value are sums of 2,048 products, so each has a standard deviation of $\sqrt K \approx 45$. Their rounding errors are in proportion to the terms that went into them, not to what came out. When the terms of a value happen to cancel, its error stays, the allowance shrinks to 0.01, and a gate of 45 or 100 multiplies the error. To pass there, $u$ must be right to about $10^{-4}$, which is two millionths of its usual size. Among 67 million outputs, such coincidences are certain.
+# where $r$ is PyTorch's answer in fp32, the *reference*.
+#
+# The gate and the value are sums of 2,048 products, so each has a standard deviation of $\sqrt K \approx 45$. Their rounding errors are in proportion to the terms that went into them, not to what came out. Say that both are off by 0.01. With $g = 45$ and $u = 45$ the output is 2,025, it is off by 0.9, and 20 is allowed. But suppose that the terms of the value happen to cancel, and $u = 0.1$. The output is then 4.5 and only 0.055 is allowed, while the gate still multiplies the value's error, to 0.45. To pass wherever $u$ is near zero and $g$ near 100, $u$ must be right to about $10^{-4}$, which is two millionths of its usual size. Among 67 million outputs, such coincidences are certain.
 #
 # We can put numbers on this. Rounding to $p$ significant bits leaves a relative error of about $0.42 \cdot 2^{-p}$, as a root mean square. A product has two rounded factors, and the errors of $K$ products add like a random walk, so a sum is off by about
 #
@@ -189,9 +193,28 @@ for bits, share in predicted.items():
 # %% [markdown]
 # No format that the tensor cores take at speed has enough bits. But two numbers together can. Round $x$ to fp16 and call that its *high part*. What was lost is computed exactly by a subtraction, and rounding that to fp16 gives the *low part*:
 #
-# $$x_h = \text{fp16}(x), \qquad x_l = \text{fp16}(x - x_h), \qquad xw \approx x_h w_h + x_h w_l + x_l w_h.$$
+# $$x_\text{h} = \text{fp16}(x), \qquad x_\text{l} = \text{fp16}(x - x_\text{h}).$$
 #
-# The pair keeps 23 bits, 11 in each part and one in the low part's sign. A pair of bf16 numbers keeps 17. The fourth product, $x_l w_l$, is about as small as what the pairs have lost already, so we leave it out.
+# The pair keeps 23 bits, 11 in each part and one in the low part's sign. A pair of bf16 numbers keeps 17. Split a weight $w$ in the same way, and $xw$ is the sum of four products of fp16 numbers, each of which a tensor core forms exactly. Try it on $\pi \times e$:
+
+# %%
+# NBVAL_CHECK_OUTPUT
+def high_and_low(x):
+    high = float(np.float16(x))
+    return high, float(np.float16(x - high))
+
+
+(x_h, x_l), (w_h, w_l) = high_and_low(np.pi), high_and_low(np.e)
+print(f"π is {x_h} + {x_l:.9f}")
+terms = [x_h * w_h, x_h * w_l, x_l * w_h, x_l * w_l]
+for count in (1, 3):
+    print(f"{count} of the products: off by {abs(sum(terms[:count]) - np.pi * np.e):.7f}")
+print(f"the fourth is {abs(terms[3]):.7f}")
+
+# %% [markdown]
+# Near 8.5, neighbouring fp32 numbers are $10^{-6}$ apart, so three products are enough. The fourth is no larger than fp32's own rounding, and we leave it out:
+#
+# $$xw \approx x_\text{h} w_\text{h} + x_\text{h} w_\text{l} + x_\text{l} w_\text{h}.$$
 
 # %% tags=["remove-input"]
 page.show(drawings.products())
@@ -236,9 +259,11 @@ page.show(
 # %% [markdown]
 # The model is good for the first four rows. Then it fails: fp16 pairs should pass, and when the tensor cores sum all of $K$, they do not. We modelled the rounding of the inputs and assumed that the sums were sound.
 #
-# An ordinary addition rounds to the nearest fp32 number, so its errors have both signs and mostly cancel. A tensor core *truncates* instead: it drops the extra bits, which moves the sum towards zero. Each instruction takes in 16 more of $K$ and loses half a unit in the last place, on average $0.36 \cdot 2^{-23}$ of the running sum, and these losses do not cancel. If the tensor cores sum a span of $S$ terms, the running sum averages half of its final size, and the output has two such factors, so outputs should come out too small by about
+# An ordinary addition rounds to the nearest fp32 number, so its errors have both signs and mostly cancel. A tensor core *truncates* instead: it drops the extra bits, which moves the sum towards zero. With three decimal digits, rounding takes 12.36 up to 12.4 and 12.34 down to 12.3, but truncation takes both down.
 #
-# $$2 \cdot \frac{S}{16} \cdot \frac12 \cdot 0.36 \cdot 2^{-23}$$
+# Each instruction takes in 16 more of $K$, and loses half of the sum's last bit on average, which is $0.36 \cdot 2^{-23}$ of the running sum. These losses do not cancel. If the tensor cores sum a *span* of $s$ terms, there are $s / 16$ losses. The running sum averages half of its final size, and the output has two such sums as factors, so outputs should come out too small by about
+#
+# $$2 \cdot \frac{s}{16} \cdot \frac12 \cdot 0.36 \cdot 2^{-23}$$
 #
 # of their size. The experiment measured that shrinkage too:
 
@@ -266,7 +291,7 @@ page.say(
 # %% [markdown]
 # ## Step 3: three products, in Triton
 #
-# **Structure.** Two small kernels split $x$ and the weights, on every call and inside the timing: nothing is kept between calls. They have one more duty. fp16 overflows above 65,504 and starts to lose bits below $2^{-14}$, and the layer should not depend on its inputs being near 1. So each row of $x$, and each column of the weights, is measured in its own *unit*, the power of two that puts its largest element between $2^{14}$ and $2^{15}$. A unit is common to all the terms of a dot product, so it can be multiplied back in at the end, exactly.
+# **Structure.** Two small kernels split $x$ and the weights, on every call and inside the timing: nothing is kept between calls. They have one more duty. fp16 overflows above 65,504 and starts to lose bits below $2^{-14}$, and the layer should not depend on its inputs being near 1. So each row of $x$, and each column of the weights, is measured in its own *unit*, the power of two that puts its largest element between $2^{14}$ and $2^{15}$. If that element is 3.7, the unit is $2^{-13}$, and it is stored as 30,310.4. A unit is common to all the terms of a dot product, so it can be multiplied back in at the end, exactly.
 
 # %% tags=["remove-input"]
 page.source(SWIGLU_LAYER, "split.cu", start="// The power of two", stop="// Where element p")
@@ -275,7 +300,7 @@ page.source(SWIGLU_LAYER, "split.cu", folded=True)
 # %% [markdown]
 # This has limits that fp32 has not. An element below about $2^{-16}$ of the largest in its row or column keeps fewer than 23 bits, and an infinite input gives NaN. Our checks include inputs of $10^6$ and $10^{-6}$.
 #
-# The third kernel is an ordinary Triton product with three `tl.dot` calls in its loop. As in step 2, columns of $W$ alternate with columns of $V$.
+# The third kernel is an ordinary Triton product with three `tl.dot` calls in its loop, which sum a span of 32 before an ordinary addition takes over. As in step 2, columns of $W$ alternate with columns of $V$.
 
 # %% tags=["remove-input"]
 page.source(SWIGLU_LAYER, "split", start="total = tl.zeros", stop="def split_products")
@@ -294,14 +319,14 @@ else:
 #
 # ## Step 4: `wgmma` and TMA
 #
-# **Structure.** We borrow the pipeline of the tensor-core chapter whole. One thread has the copy engine, TMA, fill a ring of four stages in shared memory, and two *warpgroups*, of four warps each, multiply from it with `wgmma`. Two blocks form a cluster and share their loads of the weights. The splitting kernels have laid the parts out so that an ordinary stage holds everything for three products:
+# **Structure.** We borrow the pipeline of the [tensor-core chapter](14_tensor_cores.ipynb) whole. One thread has the copy engine, TMA, fill a ring of four stages in shared memory, and two *warpgroups*, of four warps each, multiply from it with `wgmma`. Two blocks form a cluster and share their loads of the weights. The splitting kernels have laid the parts out so that an ordinary stage holds everything for three products:
 
 # %% tags=["remove-input"]
 page.show(drawings.stage())
 page.source(SWIGLU_LAYER, "wgmma", start="// Starts summing", stop="// `depth`")
 
 # %% [markdown]
-# The difficulty is registers. A warpgroup's $64 \times 256$ totals take 128 in each thread, and partial sums for all of them would take 128 more, past the limit of 255. So it multiplies one half of its columns at a time, into the same 64 registers. While it adds those to the totals it has nothing running on the tensor cores, and that is when the other warpgroup has its turn.
+# The difficulty is registers. A warpgroup's $64 \times 256$ totals take 128 in each thread, and partial sums for all of them would take 128 more, past the limit of 255. So it multiplies one half of its columns at a time, into the same 64 registers. While it adds those to the totals it has nothing running on the tensor cores, and that is when the other warpgroup has its turn, as in [the attention case study](29_case_attention.ipynb). The span is 64.
 
 # %% tags=["remove-input"]
 page.source(SWIGLU_LAYER, "wgmma", start="float total[2][64]", stop="const int2 at")
@@ -309,7 +334,7 @@ page.source(SWIGLU_LAYER, "wgmma", folded=True)
 page.source(SWIGLU_LAYER, "finish.cuh", folded=True)
 
 # %% [markdown]
-# The larger tile also lets us predict the traffic from L2. A pair of parts takes 4 bytes, so a tile of $R$ rows and $C$ columns of sums loads $4K(R + C)$ bytes, and there are $2MN/RC$ tiles.
+# The larger tile also lets us predict the traffic from L2. A pair of parts takes 4 bytes, so a tile of $B_M \times B_N$ sums loads $4K(B_M + B_N)$ bytes, and there are $2MN / (B_M B_N)$ tiles.
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -317,7 +342,7 @@ loaded = {
     rung: 4 * k * (rows + cols) * 2 * m * n / (rows * cols)
     for rung, rows, cols in (("split", 64, 128), ("wgmma", 128, 256))
 }
-print({rung: size(count) for rung, count in loaded.items()})
+print(f"step 3: {size(loaded['split'])}; step 4: {size(loaded['wgmma'])}")
 
 # %% tags=["remove-input"]
 hopper = run
@@ -450,8 +475,8 @@ page.answer(
 # %% tags=["remove-input"]
 small = 0.42 * 2.0**-11 * 2**0.5
 page.answer(
-    f"Yes. ε falls by √K, to {small:.1g}, and the factor that multiplies it falls by √K too. Even a five-sigma error "
-    f"under a five-sigma gate comes to {25 * small:.1g}, inside the 0.01. The difficulty of this problem comes from its unscaled "
+    f"Yes. ε falls by √K, to {small:.1g}, and the factor that multiplies it falls by √K too. Even an error of five standard deviations, "
+    f"under a gate as rare, comes to {25 * small:.1g}, inside the 0.01. The difficulty of this problem comes from its unscaled "
     "weights, which is why real networks run such layers in 16 bits or fewer."
 )
 

@@ -52,3 +52,27 @@ def turns() -> Picture:
             "the four lanes take four different bytes, so each bank is used once. The other lanes do likewise."
         )
     return drawing.picture
+
+
+def swizzle() -> Picture:
+    colours = (BLUE, GREEN, ORANGE, PURPLE)
+    with canvas(2.9, "The counters before and after they are turned") as drawing:
+        axes = drawing.axes
+        for left, turned, title in ((2, False, "while counting"), (10, True, "for the merge")):
+            text(axes, left + 2, 0.2, title)
+            for bank in range(4):
+                text(axes, left + bank + 0.5, 5.4, str(bank), GREY, 10)
+            text(axes, left - 1, 5.4, "bank", GREY, 10)
+            for row in range(4):
+                text(axes, left - 1, 1.35 + row, f"bin {row}", GREY, 10)
+                for channel, colour in enumerate(colours):
+                    box(axes, left + (channel ^ row if turned else channel), 0.8 + row, 1, 1, colour)
+        arrow(axes, (6.5, 2.8), (7.9, 2.8))
+        key(axes, {colour: f"channel {channel}" for channel, colour in enumerate(colours)})
+        frame(axes, 14.3, 5.9)
+        drawing.legend()
+        drawing.alt = (
+            "Two grids of four bins by four banks. While counting, each channel fills one bank. After the turn, "
+            "each channel has one counter in every bank, so its four bins can be read together."
+        )
+    return drawing.picture

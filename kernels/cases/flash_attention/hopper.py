@@ -1,4 +1,4 @@
-"""Steps 3 to 6: launches the warp-specialised kernel."""
+"""Steps 3 to 6: launches the warp-specialized kernel."""
 
 from pathlib import Path
 

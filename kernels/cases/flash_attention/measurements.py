@@ -38,5 +38,5 @@ FLOOR = Experiment(
 
 SOLUTION = Path(__file__).with_name("solutions") / "checked_guess.py"
 EXERCISE = Exercise(
-    "flash_attention.checked_guess", FLASH_ATTENTION, SOLUTION, "short", against="starter", ratio=0.3
+    "flash_attention.checked_guess", FLASH_ATTENTION, SOLUTION, "short", against="starter", ratio=0.5
 )

@@ -32,6 +32,7 @@ struct Weights : Rows<D> {
     return true;
   }
 
+  // Masks the scores of the keys that lie beyond the end of the head.
   template <int N>
   static __device__ __forceinline__ void keep_first(int keys, float (&score)[N]) {
 #pragma unroll
@@ -39,6 +40,7 @@ struct Weights : Rows<D> {
       if (column(e) - column(0) >= keys - column(0)) score[e] = MASKED;
   }
 
+  // The four lanes of a row pool their totals, and each stores its pairs of the row's output.
   __device__ __forceinline__ void write(__half* head, int length) {
 #pragma unroll
     for (int r = 0; r < 2; ++r) {

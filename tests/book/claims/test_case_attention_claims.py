@@ -48,6 +48,9 @@ def test_tuning_triton_is_the_largest_gain(log):
     assert gains[0] == max(gains)
     assert min(gains[:3]) > 1.05
     assert per_score(log, "tuned") < per_score(log, "starter")
+    assert counter(log, "starter", "l2_percent") > max(
+        counter(log, "starter", f"{unit}_percent") for unit in ("sm", "l1", "dram")
+    )
 
 
 @pytest.mark.parametrize(
@@ -71,6 +74,12 @@ def test_the_guess_saves_two_instructions_a_score_and_fills_cycles(log):
 
 def test_the_clock_is_below_the_datasheets(log):
     assert counter(log, "guess", "clock_hz") < 0.95 * log.roofs.peak / 4096 / log.record["gpu"]["sms"]
+
+
+def test_the_clock_falls_at_every_step_but_the_one_that_moves_fewer_bytes(log):
+    clocks = [counter(log, rung, "clock_hz") for rung in STEPS]
+    assert [after < before for before, after in pairwise(clocks)] == [True, True, True, False, True]
+    assert [busy(log, rung) for rung in STEPS] == sorted(busy(log, rung) for rung in STEPS)
 
 
 def test_a_persistent_grid_fills_more_cycles_than_a_plain_one_or_cudnn(log):

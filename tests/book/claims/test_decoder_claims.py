@@ -80,6 +80,12 @@ def test_in_triton_the_epilogue_pays_and_the_prologue_does_not(ladder, times):
         assert max(kernel[RATES[unit]] for unit in ("dram_percent", "l2_percent")) < 75
 
 
+def test_silu_keeps_its_units_as_busy_as_the_tensor_cores_and_tanh_half_as_busy(ladder):
+    for rung, share in (("fused", 1), ("hopper", 0.5)):
+        embed = large_kernels(ladder, rung)[0]
+        assert embed[SPECIAL_FUNCTIONS] == approx(share * embed[RATES["tensor_pipe_percent"]], rel=0.05)
+
+
 def test_every_stage_gains_from_busier_tensor_cores_and_the_first_most(ladder, times):
     gains = [times[f"fused: {stage}"] / times[f"hopper: {stage}"] for stage in STAGES]
     assert min(gains) > 1.1 and max(gains) == gains[0]
