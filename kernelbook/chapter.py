@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from kernelbook import catalog, page
 from kernelbook.errors import Missing, Unsupported
@@ -65,15 +66,18 @@ def _live(measurements: Sequence[Measurement]) -> dict[str, Run]:
     with progress() as say:
         for measurement in measurements:
             try:
-                timed.append((measurement, measuring.unprofiled(measurement, fingerprint(measurement), say)))
+                record = measuring.unprofiled(measurement, fingerprint(measurement), say)
             except Unsupported as error:
                 _falls_back(measurement, str(error))
+                continue
+            if skips := Run(record, Path()).skips:  # the chapter will not show it, so Nsight is spared
+                workspace.save(measurement, record, {})
+                _falls_back(measurement, " ".join(skips))
+            else:
+                timed.append((measurement, record))
         reports = comparison.try_profiles(timed, say)
     for (measurement, record), own in zip(timed, reports, strict=True):
         run = workspace.save(measurement, record, own)
-        if run.skips:
-            _falls_back(measurement, " ".join(run.skips))
-            continue
         with suppress(Missing):
             run = replace(run, book=recorded(measurement))
         runs[measurement.name] = run

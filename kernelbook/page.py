@@ -2,7 +2,6 @@
 
 import base64
 import difflib
-import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -68,6 +67,13 @@ def _listing(path: Path, text: str) -> str:
     return fenced(text, "python" if path.suffix == ".py" else "cuda")
 
 
+def _dedented(lines: Sequence[str]) -> str:
+    """A #pragma stands in the first column wherever its loop does, and so sets no margin."""
+    code = [line for line in lines if line.strip() and not line.startswith("#pragma")]
+    margin = " " * min((len(line) - len(line.lstrip()) for line in code), default=0)
+    return "\n".join(line.removeprefix(margin) for line in lines)
+
+
 def _folded(summary: str, body: str) -> str:
     return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
 
@@ -89,7 +95,7 @@ def source(
     lines = lines[first : find(stop, first + 1) if stop else None]
     while lines[-1].startswith("@"):  # the decorators of the function that it stops at
         lines.pop()
-    shown = _listing(path, textwrap.dedent("\n".join(lines)))
+    shown = _listing(path, _dedented(lines))
     say(_folded(f"<code>{_label(path)}</code>", shown) if folded else f"`{_label(path)}`\n\n{shown}")
 
 
@@ -125,7 +131,7 @@ def gates(*runs: Run) -> None:
     say(
         "**Gates** are the bars that a chapter's kernels are held to. *Course* is a typical course's, and *target* is the book's."
     )
-    show(tables.gates(scoring.of_runs(runs)))
+    show(tables.narrowed(tables.gates(scoring.of_runs(runs))))
 
 
 def solution(exercise: str) -> None:

@@ -62,7 +62,7 @@ def _scale(axes: Axes, log: str, ticks: Sequence[float], tick_label: Callable[[f
         axes.set_yscale("log")
         style.plain_log_ticks(axes.yaxis)
     else:
-        axes.set_ylim(bottom=0)
+        axes.set_ylim(0, 1.06 * axes.dataLim.ymax)
     if ticks:
         axes.set_xticks(ticks)
         axes.set_xticks([], minor=True)

@@ -91,6 +91,15 @@ class Table:
         return "\n".join([*lines, *self.notes])
 
 
+def narrowed(table: Table) -> Table:
+    """With the second column's words under the first's, so that a phone has room for the figures."""
+    rows = [
+        [Markup(f"<b>{escape(str(name))}</b><br>{escape(str(words))}"), *rest]
+        for name, words, *rest in table.rows
+    ]
+    return Table([table.headers[0], *table.headers[2:]], rows, table.notes)
+
+
 def summary(run: Run) -> Table:
     """Every timing in a run, with the main counters if it was profiled."""
     headers = ["Case", "Rung", "p50", "p95", "Rate", "Of library"]

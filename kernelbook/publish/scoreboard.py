@@ -22,7 +22,7 @@ def _short_name(run: Run) -> str:
 def _gates(private: Container[str]) -> str:
     scores = [score for score in gates.book() if not (score.run and score.run.name in private)]
     scores.sort(key=lambda score: score.margin)
-    table = tables.gates(scores)
+    table = tables.narrowed(tables.gates(scores))
     rows = [
         [*row, f"{score.margin:+.1%}", _link(score.run, f"{score.run.name}.json", _short_name(score.run))]
         if score.run
