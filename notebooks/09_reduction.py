@@ -92,7 +92,7 @@ print(f"adding takes {n / (h100.fp32 / 2) * 1e6:.1f} µs")  # the peak counts an
 print(f"reading takes {4 * n / h100.bandwidth * 1e6:.1f} µs")
 
 # %% [markdown]
-# We therefore score each version, or *rung*, by $4n$ bytes over its time. Each is first checked against an fp64 sum, to a relative error of $5 \times 10^{-5}$. The mark to reach is CUB, NVIDIA's library of *collectives*, the operations in which many threads make one result together. Its temporary storage is allocated before the clock starts.
+# We therefore score each version, or *rung*, by $4n$ bytes over its time. Each is first checked against an fp64 sum, to a relative error of $5 \times 10^{-5}$, which is stricter than the $10^{-3}$ against `numpy.sum` that a course may ask for. The mark to reach is CUB, NVIDIA's library of *collectives*, the operations in which many threads make one result together. Its temporary storage is allocated before the clock starts.
 
 # %%
 trees, ladder, sizes = chapter.measure_together("reduce.trees", "reduce.ladder", "reduce.sizes")

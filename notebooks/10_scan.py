@@ -69,13 +69,14 @@ from kernelbook.kernels.collectives.scan import SCAN, drawings
 from kernelbook.kernels.collectives.scan.cases import LARGE
 from kernelbook.kernels.collectives.scan.costs import costs
 from kernelbook.kernels.collectives.scan.tiles import TILE
+from kernelbook.results.counters import Counters
 
 live = chapter.begin(mode)
 
 # %% [markdown]
 # ## Two networks
 #
-# Addition is associative, so we may group the terms as we please. As for reductions, we judge a grouping by its *work*, the number of additions, and its *depth*, the longest chain of additions that must be done one after another. The CPU's loop has work $n - 1$, which cannot be bettered, and depth $n - 1$, which could not be worse.
+# Addition is associative, so we may group the terms as we please. As for [reductions](09_reduction.ipynb), we judge a grouping by its *work*, the number of additions, and its *depth*, the longest chain of additions that must be done one after another. The CPU's loop has work $n - 1$, which cannot be bettered, and depth $n - 1$, which could not be worse.
 
 # %% tags=["remove-input"]
 page.show(drawings.networks())
@@ -83,15 +84,15 @@ page.show(drawings.networks())
 # %% [markdown]
 # In **Hillis and Steele's** scan, every element adds the one that is 1 place to its left, then 2, then 4. Each step doubles the stretch that an element has summed, so the depth is $\log_2 n$. But nearly every element is busy in every step, and the work is about $n \log_2 n$.
 #
-# The **work-efficient** scan goes up a reduction tree, keeping the partial sums, and then comes down again to fill in the gaps. Its work is under $2n$, and it pays with twice the depth.
+# The **work-efficient** scan goes up a reduction tree, keeping the partial sums, and then comes down again to fill in the gaps. In the drawing, the first three steps finish the sums 4, 9 and 31. The next adds the 9 to the 14 that stands for the following two elements, and the last finishes every other place from its left neighbour. Its work is under $2n$, and it pays with twice the depth.
 #
 # ## Counting passes
 #
-# On a GPU, neither number is the first thing to count. A scan does one useful addition for every eight bytes, so it lies far down the roofline's slope, and what counts is memory. Call one read, or one write, of the whole array a *pass*. For $n$ floats,
+# On a GPU, neither number is the first thing to count. A scan does one useful addition for every eight bytes, so it lies far down the roofline's slope, and what counts is memory. Call one read, or one write, of the whole array a *pass*. For $n$ floats and a bandwidth $B$,
 #
-# $$t \approx \text{passes} \times \frac{4n \text{ bytes}}{\text{bandwidth}}.$$
+# $$t \approx \frac{Q}{B} = \text{passes} \times \frac{4n}{B}.$$
 #
-# No scan can make fewer than two passes, which is what a copy makes. Here are the four designs that we shall meet, for $2^{26}$ floats at an H100's datasheet bandwidth.
+# No scan can make fewer than two passes, which is what a copy makes. On $2^{26}$ floats, one that took each of Hillis and Steele's 26 steps through memory would make 52. Here are the four designs by which we shall come down from 52 to two, with their times at an H100's datasheet bandwidth.
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -101,10 +102,12 @@ for design, passes in designs.items():
     print(f"{design:16} {passes:2} passes {passes * one_pass * 1e6:5.0f} µs")
 
 # %% [markdown]
-# From here on we use $B_\text{copy}$, the bandwidth that a copy really reaches. The next cell measures all the rungs beside CUB, NVIDIA's library of such algorithms. Each is first checked against an fp64 scan, to $5 \times 10^{-5}$ of the outputs' root mean square. Integer scans must be exact.
+# From here on we use $B_\text{copy}$, the bandwidth that a copy really reaches. The next cell measures all the rungs, and this chapter's other operations, beside CUB, NVIDIA's library of such algorithms. Each is first checked against an fp64 scan, to $5 \times 10^{-5}$ of the outputs' root mean square (a sum that passes near zero keeps the error that it had before, so a relative check would be unfair). Integer scans must be exact.
 
 # %%
-ladder, compaction, segmented = chapter.measure_together("scan.ladder", "compaction.rungs", "segmented_scan.rungs")
+ladder, compaction, segmented, windows = chapter.measure_together(
+    "scan.ladder", "compaction.rungs", "segmented_scan.rungs", "max_window.rungs"
+)
 
 # %% tags=["remove-input"]
 profiled = ladder.profiled
@@ -136,24 +139,27 @@ page.say(outcome("global"))
 # ## Rungs 2 and 3: tiles
 #
 # Within a block, a step needs only a barrier. So cut the array into *tiles*, and let each block scan one in shared memory. Each tile then lacks just one number, the sum of all the tiles before it. To get these, scan the tiles' totals, by the same method. A last kernel adds them in.
-# The array is read and written twice: four passes. We can try both networks in the tile.
+# So the tiles (3, 1, 4, 1) and (5, 9, 2, 6) first become (3, 4, 8, 9) and (5, 14, 16, 22), and the second tile then adds 9 to each element. The array is read and written twice: four passes. We can try both networks in the tile.
 
 # %% tags=["remove-input"]
 page.source(SCAN, "hillis_steele", start="constexpr")
 page.source(SCAN, "work_efficient", start="#pragma unroll", stop="for (int i : mine)")
 page.source(SCAN, "work_efficient", folded=True)
 page.source(SCAN, "add_earlier.cu", folded=True)
-rows = []
+columns = []
 for rung, barriers in (("hillis_steele", 11), ("work_efficient", 20)):
-    tile_kernel = counters[rung].main["metrics"]
-    stalls = counters[rung].stalls
-    rows.append([
-        profiled[LARGE, rung].title, barriers, counters[rung]["fadd"] / n, 32 * tile_kernel["smsp__inst_executed.sum"] / n,
-        f"{counters[rung]['l1_percent']:.0f}%", f"{stalls['barrier'] / (1 + sum(stalls.values())):.0%}", duration(profiled[LARGE, rung].p50),
-    ])
-headers = ["Rung", "Barriers", "Additions", "Instructions", "Shared memory busy", "Warps at barriers", "Time"]
-note = f"Additions and instructions are for each element, and a warp's instruction counts as 32. Instructions and percentages are the tile kernel's. {profiled.provenance}."
-page.show(Table(headers, rows, [note]))
+    found = counters[rung]
+    columns.append({
+        "Barriers in a tile": barriers,
+        "Additions an element": found["fadd"] / n,
+        "Instructions an element": 32 * found.main["metrics"]["smsp__inst_executed.sum"] / n,
+        "Shared memory busy": f"{found['l1_percent']:.0f}%",
+        "Warps' time at barriers": f"{found.stalls['barrier'] / (1 + sum(found.stalls.values())):.0%}",
+        "Time": duration(profiled[LARGE, rung].p50),
+    })
+rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
+note = f"A warp's instruction counts as 32. Instructions and percentages are the tile kernel's. {profiled.provenance}."
+page.show(Table(["", "2. Hillis–Steele", "3. work-efficient"], rows, [note]))
 page.say(f"Four passes should take {duration(predicted('work_efficient'))} on the {ladder.gpu}.")
 
 # %% [markdown]
@@ -166,18 +172,25 @@ page.screenshot(
 )  # fmt: skip
 
 # %% [markdown]
-# That is the trade: work-efficiency is bought with synchronisation. The way out is to give the block much less to synchronise about.
+# That is the trade: work-efficiency is bought with synchronization. The way out is to give the block much less to synchronize about.
 #
 # ## Rung 4: three passes
 #
 # The most work-efficient scan of all is the CPU's loop, and it needs no barriers. So give each thread a *run* of 60 neighbouring elements. It sums them in a loop; the block scans those sums, one for each thread; and the thread goes through its run again, starting from the sum of the runs before it.
-# Only a sixtieth of the data now goes through a network, so we may as well use the shallow one. In a warp it takes five shuffles and no barrier.
+
+# %% tags=["remove-input"]
+page.show(drawings.runs())
+
+# %% [markdown]
+# Only a sixtieth of the data now goes through a network, in step 2, so we may as well use the shallow one. In a warp it takes five shuffles and no barrier. The four warps then exchange their totals through shared memory, and each thread gets back two numbers: the sum of the runs `before` its own, and the tile's `total`.
 
 # %% tags=["remove-input"]
 page.source("collectives", "block_scan.cuh", start="// Inclusive")
 
 # %% [markdown]
-# Runs are just what the chapter on coalescing warned against, so the tile travels between global and shared memory in coalesced order, and threads take their runs from there. A run is fifteen 16-byte vectors long, and because fifteen is odd, neighbouring lanes start in different banks.
+# Runs are just what [the chapter on coalescing](05_coalescing.ipynb) warned against, so the tile travels between global and shared memory in coalesced order, and threads take their runs from there. (`tile.load` uses asynchronous copies, which on recent GPUs go straight to shared memory without passing through registers.)
+#
+# Why 60, and not 64? A thread reads its run 16 bytes at a time, and shared memory serves such reads eight lanes at once, with four banks for each. Runs of 64 would all start in bank 0, and the eight would take turns. Runs of 60 start in banks 0, 28, 24 and so on down to 4, and just cover all 32.
 #
 # We can also save a pass. Rungs 2 and 3 write out sums that are not final, only to read them back. It is cheaper to find the tiles' totals first, which writes almost nothing, and scan each tile when its starting value is known.
 
@@ -193,9 +206,9 @@ page.say(outcome("three_pass"))
 #
 # Two things can go wrong when blocks wait for each other.
 #
-# **The neighbour may never run.** A GPU holds only so many blocks at once, and CUDA does not promise to start them in order. If they all waited for one that had no room to start, the kernel would hang. So a block does not take its tile from `blockIdx`. It draws a ticket from a counter, and whoever holds a lower ticket must already be running.
+# **The neighbour may never run.** A GPU holds only so many blocks at once, and CUDA does not promise to start them in order. If they all waited for one that had no room to start, the kernel would hang. So a block does not take its tile from `blockIdx`. It draws a *ticket* by adding 1 to a counter atomically, and takes the tile of that number. Then whoever holds a lower ticket must already be running.
 #
-# **The news may arrive before the number.** If a block writes a value and then a "ready" flag, another may see the flag first. A fence between the two would prevent that, at a price. It is cheaper to put both in one 64-bit word, which is written all at once.
+# **The news may arrive before the number.** As with the reduction's letters, we put both in one 64-bit word, which is written all at once. The news is now a *status*, which starts as `NOTHING` and becomes `PREFIX`.
 
 # %% tags=["remove-input"]
 page.source("collectives", "tile_state.cuh", folded=True)
@@ -204,7 +217,7 @@ tiles = kb.cdiv(ladder.arguments(LARGE)["n"], TILE)
 page.say(f"{outcome('chained')} That is {1000 * ladder[LARGE, 'chained'].p50 / tiles:.0f} ns for each of its {tiles:,} tiles.")
 
 # %% [markdown]
-# It moves the fewest bytes yet, and DRAM stands almost idle. Here depth decides. Every link of the chain is a store to L2 followed by a load from it, about two of the L2 latencies that the chapter on memory measured, and the links cannot overlap.
+# It moves the fewest bytes yet, and DRAM stands almost idle. Here depth decides. Every link of the chain is a store to L2 followed by a load from it, about two of the L2 latencies that [the chapter on memory](03_memory.ipynb) measured, and the links cannot overlap.
 #
 # ## Rung 6: decoupled look-back
 #
@@ -212,12 +225,21 @@ page.say(f"{outcome('chained')} That is {1000 * ladder[LARGE, 'chained'].p50 / t
 
 # %% tags=["remove-input"]
 page.show(drawings.look_back())
+
+# %% [markdown]
+# Here tile 6 finds that the earlier tiles come to 55. It adds its own 7, and publishes the prefix 62, although tiles 3 to 5 have yet to finish.
+#
+# To read the slots one by one would take a round trip to L2 for each, so a warp reads 32 at a time, one for each lane. The lanes must then agree on where to stop, and they do it with a *ballot*, an instruction that gathers one bit from each lane into a word and gives that word to them all. If lanes 0 to 5 read the drawing's slots, and vote on whether they saw a prefix, the word is `000111`, with lane 0 on the right.
+#
+# Its highest set bit, which `__clz` finds by counting the leading zeros, is the nearest prefix: lane 2. Lanes 0 and 1 drop out, since that prefix includes their tiles. If no bit is set, the warp adds all 32 totals, and moves 32 slots to the left. (`__any_sync` is a ballot that says only whether any bit is set.)
+
+# %% tags=["remove-input"]
 page.source("collectives", "look_back.cuh", start="// Every thread")
 page.changes(SCAN, "chained", "look_back", start="tile.load")
 page.say(outcome("look_back"))
 
 # %% [markdown]
-# One warp inspects 32 slots at a time. A *ballot* gathers one bit from each lane into a word. Its highest set bit is the last lane that saw a prefix, and the lanes to the left of that drop out. The slots must start as zeros, so every call begins with a small launch that clears them, and our times include it.
+# The slots must start as zeros, so every call begins with a small launch that clears them, and our times include it.
 
 # %%
 if live:
@@ -231,7 +253,7 @@ if live:
     assert torch.equal(out, x.cumsum(0, dtype=torch.int32))
 
 # %% [markdown]
-# The waiting is shorter, but it has not gone, and while a block waits it has no loads in flight. Little's law says what to do about that: make each wait pay for more bytes. Here is the same kernel with shorter runs.
+# The waiting is shorter, but it has not gone, and while a block waits it has no loads in flight. [Little's law](06_occupancy.ipynb) says what to do about that: make each wait pay for more bytes. Here is the same kernel with shorter runs.
 
 # %%
 by_tile, sizes, repeats = chapter.measure_together("scan.tiles", "scan.sizes", "scan.repeats")
@@ -257,38 +279,52 @@ page.show(figures.ladder(ladder, LARGE, "Scanning 2²⁶ floats"))
 #
 # ## Accounting for every pass
 #
-# Here is what each design should cost, with Nsight's counts in brackets. Work is in additions for each element, and a pass is $4n$ bytes of DRAM traffic.
+# Here is what each design should cost, counted by hand, with Nsight's counts in brackets. First the two measures that we began with.
 
 # %% tags=["remove-input"]
-rows = []
+def against_nsight(rung, expected, count):
+    return f"{expected:.3g} ({count(counters[rung]):.3g})" if rung in counters else f"{expected:.3g}"
+
+
+work, traffic = [], []
 for rung, expected in costs(n).items():
-    cells = [f"{expected.work:.3g}", str(expected.launches), str(expected.passes)]
-    if found := counters.get(rung):
-        seen = [f"{found['fadd'] / n:.1f}", len(found.launches), f"{found.dram_bytes / (4 * n):.1f}"]
-        cells = [f"{cell} ({count})" for cell, count in zip(cells, seen, strict=True)]
-    rows.append([profiled[LARGE, rung].title, cells[0], f"{expected.depth:,}", *cells[1:], size(4 * n * expected.passes), duration(profiled[LARGE, rung].p50)])
-note = f"The look-back's depth is its worst, in which it meets no prefix. Rung 1's {costs(n)['global'].launches} launches were not profiled. {profiled.provenance}."
-page.show(Table(["Rung", "Work", "Depth", "Launches", "Passes", "Bytes", "Time"], rows, [note]))
+    result = profiled[LARGE, rung]
+    work.append([result.title, against_nsight(rung, expected.work, lambda found: found["fadd"] / n), f"{expected.depth:,}", duration(result.p50)])
+    traffic.append([
+        result.title, against_nsight(rung, expected.launches, lambda found: len(found.launches)),
+        against_nsight(rung, expected.passes, lambda found: round(found.dram_bytes / (4 * n), 1)), size(4 * n * expected.passes),
+    ])
+note = f"The look-back's depth is its worst, in which it meets no prefix. Rung 1 was not profiled. {profiled.provenance}."
+page.show(Table(["Rung", "Additions an element", "Depth", "Time"], work, [note]))
 page.source(SCAN, "costs.py", folded=True)
 
 # %% [markdown]
-# And here is where the passes go, launch by launch.
+# Neither predicts the time. Rungs 5 and 6 do the same work, and the shallowest rung is the slowest. Now the traffic, which does predict it, except where shared memory (rung 2), barriers (rung 3) or the chain (rung 5) get in the way.
 
 # %% tags=["remove-input"]
+page.show(Table(["Rung", "Launches", "Passes", "DRAM bytes"], traffic, [f"{profiled.provenance}."]))
+
+# %% [markdown]
+# Each of those passes belongs to one launch. The table leaves out the small launches, which scan the totals or clear the slots, and move next to nothing.
+
+# %% tags=["remove-input"]
+jobs = {
+    "work_efficient": ["3: scan tiles", "3: add earlier"], "three_pass": ["4: sum tiles", "4: scan tiles"],
+    "prefetch": ["7: scan"], "cub": ["CUB: scan"],
+}
 rows = []
-for rung in filter(counters.get, ("work_efficient", "three_pass", "prefetch", "cub")):  # without nvcc there is no CUB
-    for number, launch in enumerate(counters[rung].launches):
-        read, written, nanoseconds = (launch["metrics"][f"{name}.sum"] for name in ("dram__bytes_read", "dram__bytes_write", "gpu__time_duration"))
-        kernel = "(clears the slots)" if "elementwise" in launch["kernel"] else launch["kernel"]
-        rows.append(["" if number else profiled[LARGE, rung].title, kernel, f"{read / (4 * n):.2f}", f"{written / (4 * n):.2f}", duration(nanoseconds / 1000)])
-page.show(Table(["Rung", "Kernel", "Passes read", "Passes written", "Under Nsight"], rows, [f"{profiled.provenance}."]))
+for rung in filter(counters.get, jobs):  # without nvcc there is no CUB
+    launches = [Counters([launch]) for launch in counters[rung].launches]
+    for job, found in zip(jobs[rung], (found for found in launches if found["dram_read_bytes"] > 2 * n), strict=False):
+        rows.append([job, *(f"{found[name] / (4 * n):.2f}" for name in ("dram_read_bytes", "dram_written_bytes")), duration(found["nanoseconds"] / 1000)])
+page.show(Table(["Rung and launch", "Passes read", "Passes written", "Under Nsight"], rows, [f"{profiled.provenance}."]))
 
 # %% [markdown]
 # Every write comes out a little short of a whole pass, because the end of the output is still in L2 when the kernel finishes. Otherwise there is nothing to explain: the last rung reads the array once and writes it once, and all the polling of slots stays in L2. CUB has the same design and the same traffic, but keeps DRAM less busy.
 #
 # What is left of the gap to a copy is the clearing launch, and waiting. Our warps' commonest stall is at a barrier, where three of a block's four sit out the look-back.
 #
-# On the roofline, the filled points count only the additions and bytes that a scan needs. Nsight's hollow ones count those that were made, so wasted additions move a rung up and to the right without making it any quicker. The highest hollow point belongs to rung 2, and not to the fastest rung.
+# On [the roofline](04_roofline.ipynb), the filled points count only the additions and bytes that a scan needs. Nsight's hollow ones count those that were made, so wasted additions move a rung up and to the right without making it any quicker. The highest hollow point belongs to rung 2, and not to the fastest rung.
 
 # %% tags=["remove-input"]
 page.show(figures.roofline(profiled, LARGE, ["hillis_steele", "chained", "prefetch"], "Three scans on the roofline"))
@@ -309,7 +345,7 @@ page.say(
 #
 # ## Is it deterministic?
 #
-# Floating-point addition is not quite associative, so a different grouping gives different last bits. Rungs 1 to 5 always group their terms in the same way. The look-back does not: where it meets a prefix depends on which blocks happened to be quick.
+# Floating-point addition is not quite associative, so a different grouping gives different last bits. Rungs 1 to 5 always group their terms in the same way. The look-back does not: where it meets a prefix depends on which blocks happened to be quick. The table counts the different outputs that one input gave.
 
 # %% tags=["remove-input"]
 answers = repeats.data["answers"]
@@ -325,7 +361,15 @@ page.say(
 #
 # ## Segmented scan
 #
-# Suppose that the array holds many short sequences end to end, with a flag at the *head* of each, and we want each one's exclusive scan. This needs no new algorithm. `block_scan` and `look_back` ask only that their operator be associative, so we scan pairs, with an operator that forgets what came before a head.
+# Suppose that the array holds many short sequences end to end, with a flag at the *head* of each, and we want each one's exclusive scan.
+#
+# | value | 3 | 1 | 4 | 1 | 5 | 9 |
+# |:--|--:|--:|--:|--:|--:|--:|
+# | head | 1 | 0 | 0 | 1 | 0 | 0 |
+# | output | 0 | 3 | 4 | 0 | 1 | 6 |
+#
+# This needs no new algorithm, because `block_scan` and `look_back` ask only that their operator be associative. What must a stretch of the array tell those that follow it? Two things: its sum since its last head, and whether it has a head at all, since if it does, nothing earlier can get past it.
+# Cut the example into three stretches of two, and these pairs are (4, yes), (1, yes) and (14, no). Joining the first two gives (1, yes), and joining the third to that gives (15, yes).
 
 # %% tags=["remove-input"]
 page.source(segmented.operation, "restart.cuh", start="// A stretch")
@@ -339,7 +383,7 @@ page.say(
 )
 
 # %% [markdown]
-# The lengths of the segments make no difference, which could not be said of a kernel that gave each segment to a thread or a block. The depth is the look-back's, and so is the variation in the last bits, within any segment that spans several tiles. Notice that this operator does not commute. That is why the look-back combines its 32 slots with a scan, in order, and not with the previous chapter's reduction.
+# The lengths of the segments make no difference, which could not be said of a kernel that gave each segment to a thread or a block. The depth is the look-back's, and so is the variation in the last bits, within any segment that spans several tiles. Notice that this operator does not commute. That is why the look-back combines its 32 slots with a scan, in order, and not with the previous chapter's reduction, whose shuffles pair the lanes out of order.
 #
 # ## Stream compaction
 #
@@ -351,12 +395,9 @@ page.say(
 # | mark | 1 | 0 | 1 | 0 | 0 | 1 |
 # | place | **0** | 1 | **1** | 2 | 2 | **2** |
 #
-# Written as three kernels, with half of the elements kept, this makes 2 passes to mark, 2 to scan and 2½ to scatter. But the marks and places need never exist in memory. A single kernel can read the values and write the keepers, in 1½ passes, so it should be $6.5 / 1.5 \approx 4.3$ times as fast.
+# Written as three kernels, with half of the elements kept, this makes 2 passes to mark, 2 to scan, and 2½ to *scatter*, which is to read each value and its place and store the keepers there. But the marks and places need never exist in memory. A single kernel can read the values and write the keepers, in 1½ passes, so it should be $6.5 / 1.5 \approx 4.3$ times as fast.
 #
-# Within a warp, a scan of single bits does not even need shuffles. A ballot gathers the 32 marks into one word, and a lane's place is the number of set bits below its own, which `__popc` counts. Each warp packs its keepers in shared memory, so that it can write them out in full, coalesced rows.
-
-# %%
-zero_filled, windows = chapter.measure_together("compaction_zero_filled.rungs", "max_window.rungs")
+# Within a warp, a scan of single bits does not even need shuffles. A ballot gathers the 32 marks into one word, and a lane's place is the number of set bits below its own, which `__popc` counts. In the example the word is `100101`. Lane 5 masks that to `00101`, and counts 2. Each warp packs its keepers in shared memory, so that it can write them out in full, coalesced rows.
 
 # %% tags=["remove-input"]
 page.source(compaction.operation, "fused", start="template")
@@ -371,7 +412,10 @@ page.say(
 # %% [markdown]
 # Its work is a comparison and a few integer additions for each element, and its depth and two launches are the look-back's. It scans counts, so it is deterministic. The count stays on the GPU, as CUB's does. `x[x > 0]` in PyTorch has to bring it to the host to size its result, and so stops the queue of launches.
 #
-# Some callers want no count, but zeros in the rest of the output. That seems to need the count first, or a pass to clear the output. Yet a warp knows how many elements were *dropped* before its own, and zeros are all alike, so `ZERO_FILL` lays them down from the far end. The two fronts meet exactly.
+# Some callers want no count, but zeros in the rest of the output. That seems to need the count first, or a pass to clear the output. Yet a warp that knows how many elements were kept before its own also knows how many were *dropped*. Zeros are all alike, so `ZERO_FILL` lays one down for each dropped element, working back from the far end. In the example the keepers take places 0, 1 and 2, and the three dropped elements put zeros in places 5, 4 and 3. The two fronts always meet exactly.
+
+# %%
+zero_filled = chapter.measure("compaction_zero_filled.rungs")
 
 # %% tags=["remove-input"]
 page.say(
@@ -382,23 +426,59 @@ page.say(
 # %% [markdown]
 # ## The best window
 #
-# The same fusion works on both sides of a scan. Which $w$ neighbouring elements have the largest sum? Sliding the window one place adds $x_i$ and drops $x_{i-w}$, so the windows' sums are the scan of $x_i - x_{i-w}$. The kernel forms those differences as it loads, and keeps only the maximum of what it would have stored. Its work does not depend on $w$.
+# Compaction shared a kernel with the steps before and after its scan, which is called *fusing* them. Here is one more problem of that kind. Which $w$ neighbouring elements have the largest sum? Sliding the window one place adds $x_i$ and drops $x_{i-w}$, so the windows' sums are the scan of those changes. With $w = 2$, and zeros before the start:
+#
+# | $x_i$ | 2 | −1 | 5 | −3 | 9 | −5 |
+# |:--|--:|--:|--:|--:|--:|--:|
+# | change | 2 | −1 | 3 | −2 | 4 | −2 |
+# | window's sum | | 1 | 4 | 2 | **6** | 4 |
+#
+# The first rung is our look-back scan. It loads two tiles, $w$ apart, and keeps only the maximum of what it would have stored. The trailing tile has just been read by another block, and is still in L2, so we predict one pass: half of a scan's time.
 
 # %% tags=["remove-input"]
 page.source(windows.operation, "look_back", folded=True)
+looking = windows[LARGE, "look_back"]
 page.say(
-    f"For windows of {windows.arguments(LARGE)['window']:,} it takes {duration(windows[LARGE, 'look_back'].p50)} on the {windows.gpu}. "
-    f"With {windows.library(LARGE).title}, storing the sums and then reducing them takes {duration(windows.library(LARGE).p50)}."
+    f"On the {windows.gpu}, with windows of {windows.arguments(LARGE)['window']:,} in {windows.arguments(LARGE)['n']:,} integers, "
+    f"one pass should take {duration(looking.least_bytes / windows.b_copy * 1e6)}. It takes {duration(looking.p50)}."
 )
 
 # %% [markdown]
+# The prediction is far too hopeful, and Little's law again says why. A block waits for its ticket and its look-back just as the scan's did, and holds its shared memory meanwhile. But each wait now pays for much less DRAM traffic, because only one of its two tiles is new and nothing is written.
+#
+# Need it wait at all? A scan must know its starting value to write its outputs, and here there are none. Adding a constant to all of a tile's sums does not change *which* is the largest. So let each block start from zero, and report two numbers: the *rise* of the sum across its tile, and the *peak* that it reaches on the way.
+#
+# Cut the example into tiles of three. The first rises by 4, with a peak of 4. The second goes −2, 2, 0, so it rises by 0, with a peak of 2. That peak stands on top of the first tile's rise, and the answer is $\max(4,\; 4 + 2) = 6$. Joining such summaries is associative, so the problem was a reduction all along, though one whose order matters.
+
+# %% tags=["remove-input"]
+page.source(windows.operation, "summaries", start="// Over a stretch", stop="template <int THREADS, int RUN>")
+page.source(windows.operation, "summaries", folded=True)
+columns = []
+for rung in windows.operation.rungs:
+    result = windows.profiled[LARGE, rung.name]
+    found = result.counters
+    columns.append({
+        "Passes from DRAM": found["dram_read_bytes"] / result.least_bytes,
+        "Passes from L2": 32 * found["l2_read_sectors"] / result.least_bytes,
+        "Warps' time at barriers": f"{found.stalls['barrier'] / (1 + sum(found.stalls.values())):.0%}",
+        "L2 busy": f"{found['l2_percent']:.0f}%",
+        "Time": duration(result.p50),
+        "Of B_copy": f"{windows.profiled.copy_share(LARGE, rung.name):.0%}",
+    })
+rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
+page.show(Table(["", *(rung.title for rung in windows.operation.rungs)], rows, [f"{windows.profiled.provenance}."]))
+page.say(f"With {windows.library(LARGE).title}, storing the sums and then reducing them takes {duration(windows.library(LARGE).p50)} on the {windows.gpu}.")
+
+# %% [markdown]
+# Both rungs make the one pass that we predicted, and in the second the waiting at barriers has all but gone. What is left is a cost that we did not count. Every element crosses from L2 to an SM twice, once as it enters the window and once as it leaves, and L2 is now the busiest unit. The small launch that joins the summaries makes up the rest.
+#
 # ## Summary
 #
 # - Count passes over memory first. Work and depth matter when they turn into traffic, barriers or a chain of round trips.
 # - Be serial in a thread, use shuffles in a warp, and keep barriers for the few values that are left.
 # - A block may wait for another if a ticket proves that it is running, and if status and value travel together.
 # - Look-back scans in two passes, but a float's last bits then vary. Three passes are deterministic.
-# - Any associative operator can be scanned, and what comes before or after the scan can share its kernel.
+# - Any associative operator can be scanned, and what comes before or after the scan can share its kernel. If only a summary of the sums is wanted, a reduction may do.
 
 # %% tags=["remove-input"]
 page.gates(sizes, compaction)

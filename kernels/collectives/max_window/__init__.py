@@ -46,5 +46,8 @@ MAX_WINDOW = Operation(
     baseline=Rung(
         "cub", "library:cub", "CUB", "window_cub.cu", stand_in=Rung("torch", "library:cumsum", "torch.cumsum")
     ),
-    rungs=[Rung("look_back", "single_pass:look_back", "one kernel", "window.cu")],
+    rungs=[
+        Rung("look_back", "rungs:look_back", "1. look-back", "window_1_look_back.cu"),
+        Rung("summaries", "rungs:by_summaries", "2. summaries", "window_2_summaries.cu"),
+    ],
 )

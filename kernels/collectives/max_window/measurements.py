@@ -5,4 +5,6 @@ from kernelbook.measurement import Comparison
 from ..scan.cases import LARGE
 from . import MAX_WINDOW
 
-RUNGS = Comparison("max_window.rungs", MAX_WINDOW, cases=[LARGE])
+RUNGS = Comparison(
+    "max_window.rungs", MAX_WINDOW, cases=[LARGE], profile=[LARGE], profiled_rungs=["look_back", "summaries"]
+)

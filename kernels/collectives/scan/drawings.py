@@ -1,5 +1,7 @@
 """Drawings for the chapter on scans."""
 
+from itertools import accumulate
+
 from kernelbook.figures.drawing import arrow, box, frame, key, text
 from kernelbook.figures.style import BLUE, GREEN, GREY, INK, ORANGE, PALE, Picture, canvas
 
@@ -42,6 +44,38 @@ def networks() -> Picture:
             "Two networks turn 3 1 4 1 5 9 2 6 into 3 4 8 9 14 23 25 31. Hillis and Steele's adds from 1, 2 and then "
             "4 places to the left: 17 additions in 3 steps. The work-efficient one sums up a tree and then fills "
             "in the gaps: 11 additions in 5 steps."
+        )
+    return drawing.picture
+
+
+def runs() -> Picture:
+    owned = [[3, 1, 4, 1], [5, 9, 2, 6], [5, 3, 5, 8]]
+    starts = [0, *accumulate(map(sum, owned))]
+    with canvas(2.9, "Three threads scan a tile, with runs of four") as drawing:
+        axes = drawing.axes
+
+        def row(left: float, top: float, values: list[int], fill: str) -> None:
+            for i, value in enumerate(values):
+                box(axes, left + i, top, 1, 0.9, fill)
+                text(axes, left + i + 0.5, top + 0.48, str(value), "white" if fill == BLUE else INK, 10.5)
+
+        for thread, run in enumerate(owned):
+            left, middle = 4.4 * thread, 4.4 * thread + 2
+            text(axes, middle, 0, f"thread {thread}", GREY, 10.5)
+            row(left, 0.5, run, PALE)
+            row(middle - 0.5, 2.3, [sum(run)], ORANGE)
+            row(middle - 0.5, 4.1, [starts[thread]], ORANGE)
+            row(left, 5.9, list(accumulate(run, initial=starts[thread]))[1:], BLUE)
+            arrow(axes, (middle, 1.4), (middle, 2.3))
+            arrow(axes, (middle, 5), (left + 0.5, 5.9))
+            for earlier in range(thread):
+                arrow(axes, (4.4 * earlier + 2.5, 3.2), (middle - 0.5, 4.1))
+        for top, step in ((2.75, "1. sum the run"), (4.55, "2. scan the sums"), (6.35, "3. scan the run")):
+            text(axes, 15.2, top, step, INK, 10.5)
+        frame(axes, 17.5, 7)
+        drawing.alt = (
+            "Three threads own the runs 3 1 4 1, 5 9 2 6 and 5 3 5 8, whose sums are 9, 22 and 21. The exclusive scan "
+            "of those is 0, 9 and 31. Starting from there, the threads write 3 4 8 9, 14 23 25 31 and 36 39 44 52."
         )
     return drawing.picture
 

@@ -31,7 +31,7 @@ template <class T, int THREADS, int RUN> struct __align__(16) Tile {
     }
   }
 
-  // Waits for that, and for any other tile that has been fetched.
+  // Fetches this tile, and waits for it and for any other that has been fetched.
   __device__ void load(const T* x, long long first, long long n) {
     fetch(x, first, n);
     __pipeline_commit();

@@ -9,6 +9,7 @@ from kernelbook.kernels.collectives.scan.tiles import RUN, TILE
 from pytest import approx
 
 from kernelbook import chapter
+from kernelbook.results.counters import Counters
 
 pytestmark = pytest.mark.topic("collectives")
 N = 2**26
@@ -47,6 +48,13 @@ def test_nsight_counts_the_predicted_work_launches_and_passes(counters, rung):
     assert counters[rung]["fadd"] / N == approx(COSTS[rung].work, rel=0.03)
     assert len(counters[rung].launches) == COSTS[rung].launches
     assert counters[rung].dram_bytes / PASS == approx(COSTS[rung].passes, rel=0.06)
+
+
+def test_work_and_depth_do_not_order_the_times(ladder):
+    assert COSTS["chained"].work == COSTS["look_back"].work
+    assert min(COSTS, key=lambda rung: COSTS[rung].depth) == max(
+        COSTS, key=lambda rung: ladder[LARGE, rung].p50
+    )
 
 
 def test_each_launch_makes_whole_passes_less_what_stays_in_l2(ladder, counters):
@@ -128,6 +136,20 @@ def test_fusing_the_compaction_gains_what_its_passes_predict():
     run = chapter.recording("compaction.rungs")
     assert run[LARGE, "composed"].p50 / run[LARGE, "fused"].p50 == approx(6.5 / 1.5, rel=0.25)
     assert run[LARGE, "fused"].counters.dram_bytes / PASS == approx(1.5, rel=0.08)
+
+
+def test_the_window_waits_on_its_look_back_and_without_one_is_bound_by_l2():
+    run = chapter.recording("max_window.rungs")
+    looking, joining = (run[LARGE, rung].counters for rung in ("look_back", "summaries"))
+    for found in (looking, joining):
+        assert found["dram_read_bytes"] == approx(PASS, rel=0.02)
+        assert 32 * found["l2_read_sectors"] == approx(2 * PASS, rel=0.1)
+    assert run.copy_share(LARGE, "look_back") < 0.7
+    assert run[LARGE, "look_back"].p50 > 1.2 * run[LARGE, "summaries"].p50
+    assert next(iter(looking.stalls)) == "barrier"
+    assert joining.stalls["barrier"] < 0.1 * (1 + sum(joining.stalls.values()))
+    assert joining["l2_percent"] > max(90, joining["dram_percent"], joining["sm_percent"])
+    assert Counters(joining.launches[1:])["nanoseconds"] < 0.1 * joining["nanoseconds"]
 
 
 @pytest.mark.parametrize(

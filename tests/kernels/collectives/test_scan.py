@@ -7,7 +7,7 @@ import torch
 from helpers import DEVICE, kernel_from
 from kernelbook.kernels.collectives.compaction import COMPACTION, ZERO_FILLED, fused
 from kernelbook.kernels.collectives.max_window import MAX_WINDOW
-from kernelbook.kernels.collectives.max_window import single_pass as window
+from kernelbook.kernels.collectives.max_window import rungs as window
 from kernelbook.kernels.collectives.scan import SCAN, repeats
 from kernelbook.kernels.collectives.scan.tiles import SMALL_TILE, TILE
 from kernelbook.kernels.collectives.segmented_scan import SEGMENTED_SCAN
@@ -112,6 +112,23 @@ def test_nothing_leaks_out_of_a_segment_and_any_flag_but_zero_opens_one():
     assert out[4001:].tolist() == [*range(3999), *range(1000)]
 
 
+@pytest.mark.parametrize("rung", [window.look_back, window.by_summaries])
+def test_a_windows_sum_may_rise_by_more_than_an_int32_holds(rung):
+    x = torch.full((6000,), -(2**31), dtype=torch.int32, device=DEVICE)
+    assert rung(x, 1).item() == -(2**31)
+    x[5700] = 2**31 - 1
+    assert rung(x, 1).item() == 2**31 - 1
+
+
+@pytest.mark.parametrize("tiles", [window.JOINERS + 1, 5 * window.JOINERS - 3])
+def test_more_summaries_than_threads_are_joined_in_order(tiles):
+    changes = torch.randint(-1000, 1003, (tiles, 3), generator=torch.Generator().manual_seed(tiles))
+    summaries = torch.stack([changes.sum(1), changes.cumsum(1).amax(1)], 1)
+    best = torch.empty(1, dtype=torch.int32, device=DEVICE)
+    window.JOIN[1, window.JOINERS](summaries.to(DEVICE), best, tiles)
+    assert best.item() == changes.flatten().cumsum(0).max().item()
+
+
 @pytest.mark.parametrize("operation", OPERATIONS, ids=lambda operation: operation.name)
 def test_the_stand_in_for_cub_is_right(operation):
     stand_in = operation.baseline.stand_in.within(operation.package)
@@ -190,4 +207,4 @@ def test_segments_and_windows_past_two_to_the_31():
     out = SEGMENTED_SCAN.rung("look_back").load()(huge(1, torch.float32, 2), flags)
     assert out[-20_000:].tolist() == [i % 1000 for i in range(HUGE - 20_000, HUGE)]
     flags[-2] = 50
-    assert MAX_WINDOW.rung("look_back").load()(flags, 5000).item() == 55
+    assert window.look_back(flags, 5000).item() == window.by_summaries(flags, 5000).item() == 55

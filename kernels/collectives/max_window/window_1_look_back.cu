@@ -1,4 +1,4 @@
-// Sliding a window one place adds an element and drops one, so its sums are the scan of x[i] - x[i - window].
+// Rung 1: sliding a window adds an element and drops one, so its sums are the scan of x[i] - x[i - window].
 // They are compared as they appear, and never stored. A thread owns a run of its block's tile.
 // Example: max_window<128, 44>
 #include "../block_reduce.cuh"
