@@ -60,6 +60,7 @@ if importlib.util.find_spec("kernelbook") is None:
 
 # %% tags=["hide-input"]
 from importlib.util import find_spec
+from math import exp, inf
 from statistics import median
 
 import kernelbook as kb
@@ -75,13 +76,21 @@ live = chapter.begin(mode)
 # %% [markdown]
 # ## Counting passes
 #
-# PyTorch runs each operation as a kernel of its own, which reads its inputs from DRAM and writes its result back. Call one reading or writing of a whole tensor a *pass*. Far to the left of the ridge, time is passes times size over bandwidth, and nothing else.
+# PyTorch runs each operation as a kernel of its own, which reads its inputs from DRAM and writes its result back. Call one reading or writing of a whole tensor a *pass*. Far to the left of [the roofline's](04_roofline.ipynb) ridge, time is passes times size over bandwidth, and nothing else.
 
 # %% tags=["remove-input"]
 page.show(drawings.passes())
 
 # %% [markdown]
-# Our tensors have 16,384 rows of 8,192 numbers in *bf16*, a 16-bit format with fp32's range and about three decimal digits. Here are the counts for this chapter. RMSNorm as an expression is `x / (x.pow(2).mean(-1, keepdim=True) + eps).sqrt() * weight`, and SwiGLU is `silu(gate) * up`, on the two halves of each row.
+# Our tensors have 16,384 rows of 8,192 numbers in *bf16*, a 16-bit format with fp32's range and about three decimal digits. One pass over such a tensor moves 268 MB. Take RMSNorm, which scales each row to a standard size, as one would write it in PyTorch:
+#
+# ```python
+# x / (x.pow(2).mean(-1, keepdim=True) + eps).sqrt() * weight
+# ```
+#
+# `pow` reads the tensor and writes another: two passes. `mean` reads that one, and writes only a number for each row, which is too little to count; so are `+ eps` and `sqrt`. The division and the multiplication take two passes each. That makes seven, where one read and one write would do.
+#
+# Our other two chains are the addition in the drawing, and SwiGLU, which is `silu(gate) * up` on the two halves of each row. `silu` is an elementwise function, so it reads half a tensor and writes half, and the product then reads two halves and writes a third.
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -115,11 +124,16 @@ page.source(RESIDUAL_RMSNORM, "unfused", start="@triton.jit", stop="def add_then
 # | threads in a block | `num_warps`, which need not match `BLOCK` |
 # | shuffles, shared memory, barriers | `tl.sum`, `tl.max` and the like |
 #
-# The compiler does most of the chapter on coalescing for you: it deals out the elements, and uses 16-byte loads where it can prove the alignment. A store converts to the output's type. In return, `BLOCK` must be a power of two, known when the kernel is compiled, though the tensor can be any size. And programs are as independent as blocks are.
+# Follow it through for `n = 5000`. The launch makes three programs. In the last, `i` is the array 4096, 4097, …, 6143, and `inside` is true for its first 904 places. Each line then acts on all 2,048 places at once, and the mask keeps the other 1,144 from touching memory.
+#
+# The program runs as eight warps, so each thread gets eight of those places. Which eight is the compiler's business, and it does most of [the chapter on coalescing](05_coalescing.ipynb) for you: where it can prove the alignment it picks neighbours, which in bf16 are one 16-byte load. A store converts to the output's type.
+# In return, `BLOCK` must be a power of two, known when the kernel is compiled, though the tensor can be any size. And programs are as independent as blocks are.
 #
 # With no GPU, `kb.check` runs a Triton kernel in an interpreter, where `print` and the debugger work.
 #
 # ## Softmax
+#
+# Softmax turns a row of scores into probabilities:
 #
 # $$\operatorname{softmax}(x)_i = \frac{e^{x_i - m}}{\sum_j e^{x_j - m}}, \qquad m = \max_j x_j.$$
 #
@@ -130,10 +144,17 @@ page.source(SOFTMAX, "fused", start="@tuned", stop="def fused")
 page.source(SOFTMAX, "../rows.py", folded=True)
 
 # %% [markdown]
-# Three details make it right as well as fast. Places beyond the end of the row are loaded as $-\infty$, which can neither be the maximum nor add to the sum. Attention *masks* entries in the same way, and a row that is masked throughout would give $-\infty - (-\infty)$, so the maximum is kept at or above `LOWEST`, the most negative float, and such a row comes out as zeros, where PyTorch gives NaN.
-# And the arithmetic is in fp32 whatever the input, so the result is rounded only once. (The hardware's exponential is in base 2, hence `LOG2_E`.)
+# Three details make it right as well as fast.
+#
+# - Places beyond the end of the row are loaded as $-\infty$, which can neither be the maximum nor add to the sum.
+# - A model rules out a choice in the same way, by setting its score to $-\infty$. A row of nothing else would give $-\infty - (-\infty)$, which is NaN, and in PyTorch it does. We keep the maximum at or above `LOWEST`, the most negative float, and such a row comes out as zeros.
+# - The arithmetic is in fp32 whatever the input, so the result is rounded only once. (The hardware's exponential is in base 2, hence `LOG2_E`.)
+#
+# Every output in this chapter is checked against fp64, to a relative error of $10^{-5}$ in fp32. In 16 bits we allow four or five roundings, since PyTorch's separate kernels need them; four is 1.6% in bf16.
 #
 # `@tuned` is `triton.autotune` with up to a dozen configurations: the number of warps, and `EVICT`, a hint to the cache. It times them on the first call for each row length.
+#
+# We set it beside `torch.softmax`, and beside `torch.compile`, PyTorch's compiler, which traces a Python function and writes Triton kernels for it. With two passes, the speed to reach is that of a copy.
 
 # %%
 if live:
@@ -159,35 +180,67 @@ rows = [
     [name, size(found.dram_bytes), f"{found['load_sectors'] / found['load_requests']:.0f}", f"{32 * found['warp_instructions'] / elements:.0f}", f"{found['dram_percent']:.0f}%"]
     for name, found in (("torch.softmax", theirs), ("Ours", ours))
 ]
-page.show(Table(["Kernel", "DRAM traffic", "Sectors a load", "Instructions an element", "DRAM busy"], rows, [f"{profiled.provenance}."]))
+headers, *body = zip(["Kernel", "DRAM traffic", "Sectors a load", "Instructions an element", "DRAM busy"], *rows, strict=True)
+page.show(Table(headers, body, [f"{profiled.provenance}."]))
 page.say(
     f"In a second run, the one that was profiled, ours reaches {softmax.copy_share('bf16'):.0%} of the speed of a copy in bf16, and {softmax.copy_share('fp32'):.0%} in fp32. "
-    f"That is {softmax.versus('bf16'):.1f} and {softmax.versus('fp32'):.1f} times the speed of `torch.softmax`."
+    f"That is {softmax.versus('bf16'):.1f}× and {softmax.versus('fp32'):.1f}× the speed of `torch.softmax`."
 )
+
+# %% [markdown]
+# This win is *not* from fusion. `torch.softmax` is one kernel already, and moves the same bytes. At this row length it loads two bytes a lane and spends several times the instructions, so it never gets DRAM busy. A library must serve every shape, and a kernel of your own need not.
+
+# %% tags=["remove-input"]
 page.show(figures.roofline(profiled, "bf16", title="Softmax in bf16 on the roofline"))
+useful = profiled["bf16", "torch"].flops
+page.say(
+    f"The diamond that stands alone is Nsight's point for `torch.softmax`. It does {theirs.flops / useful:.1f}× the arithmetic that the answer needs, and Nsight "
+    f"gives it credit for all of it. Ours does {ours.flops / useful:.1f}×, and Nsight's summary of it shows a kernel that is bound by memory:"
+)
 page.screenshot(
     "softmax.speed", "bf16", "fused", "speed_of_light",
     alt="Nsight Compute's speed of light panel for the Triton softmax. Memory is far busier than compute, which is at about half.",
 )  # fmt: skip
 
 # %% [markdown]
-# This win is *not* from fusion. `torch.softmax` is one kernel already, and moves the same bytes. At this row length it loads two bytes a lane and spends several times the instructions, so it never gets DRAM busy. A library must serve every shape, and a kernel of your own need not.
-#
 # ### Rows that do not fit
 #
-# A softmax over a vocabulary has rows of 131,072 numbers, which in fp32 is twice an SM's registers. The row must be taken a piece at a time. That seems to need three reads, but the maximum and the sum can be found together. Keep the sum $s$ relative to the largest value so far, and rescale it whenever that changes:
+# A language model ends with a softmax over every word that it knows, in rows of, say, 131,072 numbers, which in fp32 is twice an SM's registers. The row must be taken a piece at a time. That seems to need three reads, but the maximum and the sum can be found together. Keep the sum $s$ relative to $m$, the largest value so far. For each new piece, with elements $x_j$:
 #
-# $$m' = \max(m, \max_j x_j), \qquad s' = s\,e^{m - m'} + \sum_j e^{x_j - m'}.$$
+# $$\begin{aligned} m' &= \max(m, \max_j x_j), \\ s' &= s\,e^{m - m'} + \sum_j e^{x_j - m'}. \end{aligned}$$
 #
-# This is the *online softmax*, which is also the heart of FlashAttention.
+# Take the row 1, 2, 4, 3 in two pieces. After the first, $m = 2$ and $s = e^{-1} + e^0$. The second raises the maximum to 4, so both of those terms are too large, and by the *same* factor. One multiplication by $e^{2 - 4}$ puts them right, with no need to see the 1 and the 2 again.
+
+# %%
+# NBVAL_CHECK_OUTPUT
+top, total = -inf, 0.0
+for piece in ([1, 2], [4, 3]):
+    new_top = max(top, *piece)
+    total = total * exp(top - new_top) + sum(exp(x - new_top) for x in piece)
+    top = new_top
+    print(f"after {piece}: m = {top}, s = {total:.3f}")
+print(f"all at once:  m = 4, s = {sum(exp(x - 4) for x in (1, 2, 4, 3)):.3f}")
+
+# %% [markdown]
+# This is the *online softmax*, which is also the heart of [fast attention](18_attention.ipynb). The kernel's first loop is the same, and its second reads the row again to write the result.
 
 # %% tags=["remove-input"]
 page.source(SOFTMAX, "two_pass", start="@triton.jit", stop="def _launch")
 
 # %% [markdown]
 # Two reads and a write make three passes, so we expect two thirds of the speed of a copy, unless the second read finds the row in a cache. With `BACK`, it starts from the end, which was read most recently, and tells the cache what will not be wanted again.
-#
-# To read the row only once, we need more registers than one SM has. Hopper GPUs can launch a *cluster* of blocks on neighbouring SMs, which can write to each other's shared memory. Eight blocks hold a row between them, and exchange their maxima and sums. Triton does not expose that exchange, so this rung is in CUDA.
+
+# %% tags=["remove-input"]
+page.show(drawings.long_row())
+
+# %% [markdown]
+# To read the row only once, we need more registers than one SM has. Hopper GPUs can launch a *cluster* of blocks on neighbouring SMs, which can write to each other's shared memory. Eight blocks hold a row between them. Each warp finds the maximum and the sum of its own part, and sends that pair to all eight. Every warp can then combine the pairs, by the same rescaling as above. Triton does not expose that exchange, so this rung is in CUDA.
+
+# %% tags=["remove-input"]
+page.source(SOFTMAX, "cluster", start="__cluster_barrier_wait", stop="const float scale")
+
+# %% [markdown]
+# A block loads nothing while it waits for the pairs, so the wait must be short. Ordinary stores and a barrier across the cluster would do, but such a barrier first waits for each warp's stores to be complete. Here `landed` is a counter in the *receiver's* shared memory, which the hardware advances as the bytes arrive. The sender waits for nothing.
 
 # %% tags=["remove-input"]
 page.source(SOFTMAX, "cluster", folded=True)
@@ -198,18 +251,17 @@ rows = [
     for rung in ("two_pass", "there_and_back", "cluster")
 ]
 rows.append(["torch.softmax", "", duration(profiled["wide", "torch"].p50), f"{profiled.copy_share('wide', 'torch'):.0%}"])
-page.show(Table(["Rung", "Reads from DRAM", "Time", "Of B_copy"], rows, [f"1024 × 131072. {profiled.provenance}."]))
-page.say(f"The cluster kernel's registers hold its occupancy to {profiled['wide', 'cluster'].counters['theoretical_occupancy_percent']:.0f}%.")
+page.show(Table(["Rung", "Times read from DRAM", "Time", "Of B_copy"], rows, [f"1024 × 131072. {profiled.provenance}."]))
 
 # %% [markdown]
-# Going forwards, L2 saves about half of the second read. Going back, nearly all of it is still in the SM's own L1. What holds both back after that is waiting: a program loads a piece, reduces it, and only then asks for the next. The cluster moves the least bytes possible, and has a milder form of the same trouble.
-# Its blocks load nothing while they compute and meet, and an SM has room for too few of them to cover for each other. (On a GPU without clusters, that rung falls back to the one before.)
+# Going forwards, most of a row has left the caches before it is wanted again, and we get about the two thirds that we predicted. Going back, nearly all of it is still in the SM's own L1. What holds that rung back is waiting: a program loads a piece, reduces it, and only then asks for the next.
+# The cluster asks for its whole row at once, moves the least bytes possible, and is at the roof. (On a GPU without clusters, it falls back to the rung before.)
 #
 # ## RMSNorm
 #
 # $$y_i = \frac{w_i\, x_i}{\sqrt{\operatorname{mean}(x^2) + \epsilon}}.$$
 #
-# The kernel has the same shape as softmax: load a row, reduce it, scale it. The sum of squares must be kept in fp32. In bf16, a running sum stops growing once it is 256 times the size of its terms, and in fp16 the square of 256 overflows.
+# The $w_i$ are learned weights, one for each column, and the tiny $\epsilon$ keeps a row of zeros from dividing by zero. The kernel has the same shape as softmax: load a row, reduce it, scale it. The sum of squares must be kept in fp32. In bf16, a running sum stops growing once it is 256 times the size of its terms, and in fp16 the square of 256 overflows. For now, read `load_sum` as a load of `x` that converts to fp32.
 
 # %% tags=["remove-input"]
 page.source(RMSNORM, "fused", start="@tuned", stop="def long_row_kernel")
@@ -232,7 +284,7 @@ page.say(
 #
 # ### Fusing the residual
 #
-# In a transformer, RMSNorm follows an addition, `x + residual`. The kernel above loads through `load_sum`, which adds a second tensor if there is one. For a fair test of fusion alone, we compare it with our own two kernels, each of which is already at the roof. Five passes become three, so we expect to save 40% of the bytes and of the time.
+# In a language model, each layer's result is added to its input, the *residual*, and RMSNorm follows that addition. The kernel above loads through `load_sum`, which adds a second tensor if there is one. For a fair test of fusion alone, we compare it with our own two kernels, each of which is already at the roof. Five passes become three, so at the shape that we fixed at the start we expect to save 40% of the bytes and of the time.
 
 # %% tags=["remove-input"]
 page.source(RMSNORM, "fused", start="def load_sum", stop="@tuned")
@@ -247,11 +299,11 @@ apart, joined = (profiled["bf16", rung] for rung in ("unfused", "fused"))
 page.say(f"Fusion saves {1 - joined.counters.dram_bytes / apart.counters.dram_bytes:.0%} of the bytes, and {1 - joined.p50 / apart.p50:.0%} of the time.")
 
 # %% [markdown]
-# Nsight's counts are a little under ours because the last writes are still in L2 when each kernel ends. One caution: a real transformer also needs the sum itself, for the next layer. Writing that too makes four passes, and halves the saving.
+# Nsight's counts are a little under ours because the last writes are still in L2 when each kernel ends. One caution: a real model also needs the sum itself, for the next layer. Writing that too makes four passes, and halves the saving.
 #
 # ## SwiGLU
 #
-# Llama's feed-forward layer computes two projections with one matrix product, so each row of its result is a *gate* followed by an *up* half. The activation is $\operatorname{silu}(g) \cdot u$, where $\operatorname{silu}(g) = g / (1 + e^{-g})$. There is no reduction, so a program needs only a piece of each half.
+# One layer of [Llama](21_llama_block.ipynb), a family of language models, multiplies its input by two matrices of weights. They are stored side by side and take one matrix product, so each row of the result is a *gate* half, $g$, followed by an *up* half, $u$. SwiGLU combines them, element by element, as $\operatorname{silu}(g) \cdot u$, where $\operatorname{silu}(g) = g / (1 + e^{-g})$. There is no reduction, so a program needs only a piece of each half.
 
 # %% tags=["remove-input"]
 page.source(SWIGLU, "fused", start="@triton.autotune", stop="def swiglu(")
@@ -273,7 +325,7 @@ page.say(
 #
 # **With the compiler**, you pass the function that computes `silu(gate) * up` to `torch.compile`, and nothing more.
 #
-# **As a Triton custom op**, the kernel is registered along with a function that gives only the shape of its result. That lets `torch.compile` and `torch.export` put it in a graph without running it.
+# **As a Triton custom op**, the kernel is registered along with a function that gives only the shape of its result. That lets `torch.compile` trace through a model that calls it, without running it.
 
 # %% tags=["remove-input"]
 page.source(SWIGLU, "custom_op.py", start="@torch.library", stop="def swiglu")
@@ -288,7 +340,7 @@ rows = [[result.title, duration(result.p50), duration(median(host.data[result.na
 page.show(Table(["Way", "GPU's time, 16,384 rows", "Host's time, for a call"], rows, [f"{ways.provenance}."]))
 
 # %% [markdown]
-# On the GPU all three tie, since all three are at the roof. They differ on the host. For a single row, as in generating text, the kernel takes a few microseconds and the call is the whole cost; there the two Python routes are *slower* than not fusing, unless a CUDA graph replays them.
+# On the GPU all three tie, since all three are at the roof. They differ on the host. For a single row, as in generating text, the kernel takes a few microseconds and the call is the whole cost; there the two Python routes are *slower* than not fusing, unless a [CUDA graph](02_warps.ipynb) replays them.
 #
 # | Choose | When |
 # |:--|:--|

@@ -24,7 +24,7 @@ class Shape(NamedTuple):
     items: int
 
 
-SHAPES = [Shape(8, 256, 8), Shape(8, 512, 4), Shape(8, 128, 16), Shape(4, 512, 8), Shape(4, 256, 16)]
+SHAPES = [Shape(8, 256, 8), Shape(8, 128, 16)]
 
 
 def clustered(x: Tensor) -> Tensor:

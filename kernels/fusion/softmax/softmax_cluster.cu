@@ -2,6 +2,8 @@
 // shared memory. One thread owns ITEMS groups of eight elements, and `groups` counts those in a row.
 // Needs: sm_90
 // Example: softmax_cluster<8, 256, 8>
+#include "../../ptx/mbarrier.cuh"
+
 constexpr float LOG2_E = 1.44269504f, LOWEST = -3.40282347e38f;
 constexpr unsigned MASKED = 0xff80ff80;  // two bf16 minus infinities
 
@@ -29,6 +31,15 @@ __device__ float warp_sum(float x) {
   return x;
 }
 
+// Writes a pair to this same place in another block, whose barrier counts its bytes as they land.
+__device__ void send(float2 pair, float2& place, Barrier& landed, int block) {
+  asm volatile("{ .reg .b32 to, counter;"
+               "  mapa.shared::cluster.u32 to, %0, %2; mapa.shared::cluster.u32 counter, %1, %2;"
+               "  st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.f32 [to], {%3, %4}, [counter]; }"
+               :: "r"(shared_address(&place)), "r"(shared_address(&landed)), "r"(block), "f"(pair.x), "f"(pair.y)
+               : "memory");
+}
+
 // The bounds hold the compiler to the values and a few registers more, so that several blocks fit.
 template <int BLOCKS, int THREADS, int ITEMS>
 __global__ void __cluster_dims__(BLOCKS, 1, 1)
@@ -36,14 +47,17 @@ __launch_bounds__(THREADS, 65536 / (THREADS * (8 * ITEMS + 16)))
 softmax_cluster(const Group* x, Group* out, int groups) {
   constexpr int WARPS = BLOCKS * THREADS / 32;
   __shared__ float2 parts[WARPS];  // the maximum and the sum of every warp in the cluster
+  __shared__ Barrier landed;
   const int thread = blockIdx.x % BLOCKS * THREADS + threadIdx.x, lane = thread % 32;
   const long long start = (long long)(blockIdx.x / BLOCKS) * groups;
-  __cluster_barrier_arrive_relaxed();  // this block has started, so its shared memory exists
+  x += start + thread, out += start + thread;
+  if (threadIdx.x == 0) landed.init(1), landed.arrive_expecting(sizeof parts);
+  __cluster_barrier_arrive_relaxed();  // this block is ready to receive
 
   float v[ITEMS][8], top = LOWEST, sum = 0.0f;
   for (int j = 0; j < ITEMS; ++j) {
-    const int i = j * BLOCKS * THREADS + thread;
-    const Group group = i < groups ? x[start + i] : Group{{MASKED, MASKED, MASKED, MASKED}};
+    const int i = j * BLOCKS * THREADS;
+    const Group group = i + thread < groups ? x[i] : Group{{MASKED, MASKED, MASKED, MASKED}};
     for (int k = 0; k < 4; ++k) {  // a bf16 is the upper half of a float
       v[j][2 * k] = __uint_as_float(group.pairs[k] << 16);
       v[j][2 * k + 1] = __uint_as_float(group.pairs[k] & 0xffff0000);
@@ -56,10 +70,9 @@ softmax_cluster(const Group* x, Group* out, int groups) {
     for (float& value : v[j]) sum += value = exponential(value - top);
   sum = warp_sum(sum);
 
-  __cluster_barrier_wait();
-  if (lane < BLOCKS) *(float2*)__cluster_map_shared_rank(parts + thread / 32, lane) = {top, sum};
-  __cluster_barrier_arrive();
-  __cluster_barrier_wait();
+  __cluster_barrier_wait();  // so are all the others
+  if (lane < BLOCKS) send({top, sum}, parts[thread / 32], landed, lane);
+  landed.wait(0);  // every warp's pair is here
 
   float row_top = LOWEST, total = 0.0f;
   for (int w = lane; w < WARPS; w += 32) row_top = fmaxf(row_top, parts[w].x);
@@ -69,9 +82,9 @@ softmax_cluster(const Group* x, Group* out, int groups) {
   const float scale = total == 0.0f ? 0.0f : exponential(top - row_top) / total;
 
   for (int j = 0; j < ITEMS; ++j) {
-    const int i = j * BLOCKS * THREADS + thread;
+    const int i = j * BLOCKS * THREADS;
     Group group;
     for (int k = 0; k < 4; ++k) group.pairs[k] = packed(v[j][2 * k] * scale, v[j][2 * k + 1] * scale);
-    if (i < groups) out[start + i] = group;
+    if (i + thread < groups) out[i] = group;
   }
 }

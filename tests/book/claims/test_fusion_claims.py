@@ -17,6 +17,7 @@ def test_torchs_softmax_moves_the_same_bytes_with_narrow_loads_and_more_instruct
     assert theirs["load_sectors"] / theirs["load_requests"] == approx(2, rel=0.02)
     assert theirs["warp_instructions"] > 3 * ours["warp_instructions"]
     assert theirs["dram_percent"] < 40
+    assert theirs.flops > 3 * ours.flops
     assert recording("softmax.rivals").copy_share("bf16", "compiled") < 0.6
 
 
@@ -24,12 +25,14 @@ def test_each_long_row_rung_reads_less_and_is_faster():
     run = recording("softmax.wide")
     rungs = [run["wide", rung] for rung in ("two_pass", "there_and_back", "cluster")]
     forwards, back, cluster = (rung.counters["dram_read_bytes"] / (rung.least_bytes / 2) for rung in rungs)
-    assert 1.9 > forwards > 1.2 > back > cluster == approx(1, rel=0.01)
+    assert 2 > forwards > 1.5 > 1.2 > back > cluster == approx(1, rel=0.01)
     from_l2 = [rung.counters["l2_read_sectors"] / rung.counters["load_sectors"] for rung in rungs]
     assert from_l2[0] > 0.95 and from_l2[1] < 0.6
     assert rungs[0].p50 > rungs[1].p50 > rungs[2].p50
     assert all(next(iter(rung.counters.stalls)) == "long_scoreboard" for rung in rungs)
-    assert rungs[2].counters["blocks_by_registers"] < rungs[2].counters["blocks_by_warps"]
+    assert run.copy_share("wide", "two_pass") == approx(2 / 3, abs=0.05)
+    assert run.copy_share("wide", "cluster") > 0.96
+    assert rungs[2].counters.stalls.get("membar", 0) < 0.1
 
 
 def test_separate_kernels_are_off_the_roof_and_the_compiler_is_on_it():
