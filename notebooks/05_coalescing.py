@@ -66,7 +66,8 @@ from kernelbook import chapter, figures, page
 from kernelbook.figures.tables import Table, duration, size
 from kernelbook.kernels.memory import drawings
 from kernelbook.kernels.memory.cases import LARGE
-from kernelbook.kernels.memory.coalescing.predictions import counted, predicted
+from kernelbook.kernels.memory.coalescing.measurements import STORE_MISSES
+from kernelbook.kernels.memory.coalescing.predictions import counted, errors, predicted
 from kernelbook.model.coalescing import request
 
 live = chapter.begin(mode)
@@ -81,7 +82,7 @@ live = chapter.begin(mode)
 page.show(drawings.sectors())
 
 # %% [markdown]
-# The thing to look at is always the same: **hold the instruction fixed, and let the lane vary**. What one thread does over time is beside the point. If the lanes are $s$ floats apart, starting on a sector, then
+# The thing to look at is always the same: **hold the instruction fixed, and let the lane vary**. What one thread does over time is beside the point. The distance from one lane's address to the next is the *stride*. If it is $s$ floats, starting on a sector, the warp spans $32s$ floats, and a sector holds eight. No lane can need more than a sector of its own, so
 #
 # $$\text{sectors a request} = \min(4s,\; 32),$$
 #
@@ -93,11 +94,13 @@ def sectors(stride, element_bytes=4, offset=0):
     return len({(offset + lane * stride) * element_bytes // 32 for lane in range(32)})
 
 
-print("strides 1, 2, 3, 8, 8192:", [sectors(stride) for stride in (1, 2, 3, 8, 8192)])
-print("one float along:", sectors(1, offset=1), "  16 bytes a lane:", sectors(1, 16))
+for stride in (1, 2, 3, 8, 8192):
+    print(f"stride {stride}:", sectors(stride))
+print("one float along:", sectors(1, offset=1))
+print("16 bytes a lane:", sectors(1, 16))
 
 # %% [markdown]
-# Let us see whether time follows. This probe copies every $s$-th float of an array into a dense one. For each float it should move $4\min(s, 8)$ bytes in and 4 out, at the speed of a plain copy, $B_\text{copy}$.
+# Let us see whether time follows. This probe copies every $s$-th float of an array into a dense one. For each float it should move $4\min(s, 8)$ bytes in and 4 out, at the speed of a plain copy, [$B_\text{copy}$](03_memory.ipynb).
 
 # %%
 strides = chapter.measure("coalescing.strides")
@@ -115,14 +118,20 @@ page.show(figures.curves(strides, by_stride, "The same number of floats, further
 # %% [markdown]
 # Up to a stride of eight the count is all that you need. Then the time doubles once more, so on this GPU a miss in L2 appears to fetch two sectors from DRAM, and not one.
 #
-# Nobody writes a stride on purpose. The next sections show how one creeps in. First we measure all fifteen operations, on arrays of 256 MiB. Each version, or *rung*, is checked first: exactly for copies, reorderings and 8-bit images, and to a relative error of $10^{-5}$ (plus $10^{-6}$) for activations.
+# Nobody writes a stride on purpose. The next sections show how one creeps in. First we measure all fifteen operations, on arrays of 256 MiB. They are copies, sums and reorderings of arrays, two operations on images, and the *activations* that neural networks apply to every element:
+#
+# - ReLU is $\max(x, 0)$, and its *leaky* form scales negative values by 0.01 in place of zeroing them;
+# - the sigmoid is $\sigma(x) = 1 / (1 + e^{-x})$, and SiLU is $x\,\sigma(x)$;
+# - SwiGLU and GEGLU split their input in two, and multiply one half by SiLU, or by the similar GELU, of the other.
+#
+# Each version of an operation is a *rung*, as on a ladder. Every rung is checked before it is timed: exactly for copies, reorderings and 8-bit images, and to a relative error of $10^{-5}$ (plus $10^{-6}$) for activations.
 
 # %%
-runs = chapter.measure_together(
-    "matrix_copy.rungs", "matrix_add.rungs", "vector_add.rungs", "transpose.rungs", "reverse.rungs",
-    "interleave.rungs", "color_inversion.rungs", "grayscale.rungs", "clip.rungs", "relu.rungs",
-    "leaky_relu.rungs", "sigmoid.rungs", "silu.rungs", "geglu.rungs", "swiglu_vector.rungs",
-)  # fmt: skip
+operations = """matrix_copy matrix_add vector_add transpose reverse
+    interleave color_inversion grayscale clip relu leaky_relu
+    sigmoid silu geglu swiglu_vector""".split()  # noqa: SIM905
+names = [f"{name}.rungs" for name in operations]
+*runs, reversal = chapter.measure_together(*names, "reverse.probes")
 
 # %% tags=["remove-input"]
 of = {run.operation.name: run for run in runs}
@@ -138,19 +147,21 @@ def evidence(*picks):
         rows.append(
             [
                 f"{TITLES[name]}: {label or run[case, rung].title}",
-                " / ".join(str(expected[kind].sectors) for kind in ("load", "store")),
-                " / ".join(f"{counted(run, case, rung, kind):.1f}" for kind in ("load", "store")),
+                "/".join(str(expected[kind].sectors) for kind in ("load", "store")),
+                "/".join(f"{counted(run, case, rung, kind):.1f}" for kind in ("load", "store")),
                 duration(run[case, rung].p50),
                 f"{run.copy_share(case, rung):.0%}",
             ]
         )
-    note = f"Sectors a request are for loads / stores. {of[picks[0][0]].provenance}."
+    note = f"Predicted and Nsight are sectors a request, for loads / stores. {of[picks[0][0]].provenance}."
     page.show(Table(["Rung", "Predicted", "Nsight", "Time", "Of B_copy"], rows, [note]))
 
 # %% [markdown]
 # ## Columns or rows
 #
-# A matrix is indexed `[row][col]` and a block `(x, y)`, so it is natural to make `x` the row. But lanes count along `x`, and the matrix is stored row by row, so a warp then runs down a column. Its stride is a whole row.
+# A matrix is indexed `[row][col]` and a block `(x, y)`, so it is natural to make `x` the row. But [lanes count along `x`](02_warps.ipynb), and the matrix is stored row by row, so a warp then runs down a column. Its stride is a whole row, and we predict 32 sectors a request. The cure is to swap two words.
+#
+# (Blocks are 32 × 8 threads. The template's `F` is the function to apply, so that fifteen operations can share a few kernels. A function of one input, such as a copy, ignores `b`, and the compiler deletes that load.)
 
 # %% tags=["remove-input"]
 page.source(of["matrix_copy"].operation, "columns", start="template")
@@ -163,8 +174,6 @@ page.say(
 )
 
 # %% [markdown]
-# (Blocks are 32 × 8 threads. `F` is the function to apply, so that fifteen operations can share a few kernels. A function of one input, such as a copy, ignores `b`, and the compiler deletes that load.)
-#
 # The counts are as predicted, but the cost is not where the probe would suggest. The rest of each sector is wanted after all, by the block's other warps, and they find it in L1. So DRAM does no extra work. The damage is done by the *stores*, which L1 does not gather up: each goes on to L2 as 32 separate scraps.
 # Matrix addition confirms it. It has twice as many strided loads and the same stores, and takes hardly any longer.
 #
@@ -177,12 +186,18 @@ page.source("memory/elementwise", "map_chunked.cu", start="template")
 evidence(("sigmoid", "chunked"), ("swiglu_vector", "chunked"))
 
 # %% [markdown]
-# It is the same fault in disguise. On a GPU, deal the elements out like cards: one to each thread, and round again.
-#
+# It is the same fault in disguise. On a GPU, deal the elements out like cards: one to each thread, and round again. A thread's elements are then a block's width apart, and at each instruction the lanes are neighbours.
+
+# %% tags=["remove-input"]
+page.show(drawings.dealing())
+
+# %% [markdown]
 # ## Scalar or vector
 #
-# The copy in row order is perfectly coalesced, and it is still well short of $B_\text{copy}$. Coalescing makes every byte count, but it does not keep the memory *busy*. A thread that loads one float and then waits has only four bytes on their way, and all the threads that the GPU can hold do not add up to enough.
-# The next chapter puts a number on that. The cure is to ask for more before waiting, and the simplest way is `float4`, which moves 16 bytes a lane in one instruction.
+# The copy in row order is perfectly coalesced, and it is still well short of $B_\text{copy}$. Coalescing makes every byte count, but it does not keep the memory *busy*. A thread that loads one float and then waits has only four bytes on their way, or *in flight*, and all the threads that the GPU can hold do not add up to enough.
+# [The next chapter](06_occupancy.ipynb) puts a number on that. The cure is to ask for more before waiting. A *scalar* access moves one float a lane, and a *vector* one, of type `float4`, moves four.
+#
+# This kernel deals out `ITEMS` of those to each thread, loads them all in its first loop, and computes and stores in its second. Its last three lines are for an array whose length does not divide by four.
 
 # %% tags=["remove-input"]
 page.source("memory/elementwise", "map_vector.cu", start="template")
@@ -200,12 +215,12 @@ if live:
 
 # %% [markdown]
 # Sixteen sectors a request is the *best* figure for a `float4`, so never judge that counter without knowing the width of the access. Notice too that SiLU, with its exponential and its division, runs as fast as ReLU. The arithmetic hides behind the waiting.
-# (`load` and `store` are plain accesses here. They can also carry a hint for the cache, which the copy's autotuner tries along with a few block sizes.)
+# (`load` and `store` are plain accesses here. They can also carry a hint for the cache. The copy *autotunes*: on its first call it times a few hints and block sizes, and keeps the fastest.)
 #
 # ## Offset or aligned
 #
-# A slice such as `x[1:]` starts one float into a sector, so each request spills into a fifth. That sounds like a quarter more traffic, but the fifth sector is the next warp's first, and it comes from DRAM only once. The real cost is indirect: a `float4` must lie on a 16-byte boundary, so an offset array cannot use one.
-# The fix is to *peel* off the first few elements and handle them singly, which leaves an aligned body. The output must be offset by the same amount, so the launcher allocates a little extra and returns a view.
+# A slice such as `x[1:]` starts one float into a sector, so each request reaches into a fifth. That sounds like a quarter more traffic, but the fifth sector is the next warp's first, and it comes from DRAM only once. The real cost is indirect: a `float4` must lie on a 16-byte boundary, so an offset array cannot use one.
+# The fix is to *peel* off the first few elements and handle them singly, which leaves an aligned body. The output must be offset by the same amount, so the launcher allocates a little extra and returns a slice. Our example clips each value to a range, which is no more work than ReLU.
 
 # %% tags=["remove-input"]
 page.source(of["clip"].operation, "peeled", folded=True)
@@ -223,7 +238,7 @@ page.source("memory/elementwise", "map_predicated.cu", start="float x[")
 evidence(("leaky_relu", "branchy"), ("leaky_relu", "predicated"))
 
 # %% [markdown]
-# The second form guards each access separately, and does all its loading first. It touches the same sectors, and it matches `float4` with no demands on alignment.
+# The second form guards each access separately, which the compiler does by [predication](02_warps.ipynb), and does all its loading first. It touches the same sectors, and it matches `float4` with no demands on alignment.
 #
 # ## Array of structs, or struct of arrays
 #
@@ -256,14 +271,18 @@ page.screenshot(
 )  # fmt: skip
 
 # %% [markdown]
-# The loads (1) are perfect and the stores (2) are as bad as can be. The way out is to turn the corner somewhere that does not deal in sectors: in shared memory. A block of 32 × 8 threads reads a 32 × 32 tile row by row, eight rows at a time, and writes it out column by column. `__syncthreads()` is a *barrier*, at which each thread waits until the whole block has filled the tile.
+# The loads (1) are perfect and the stores (2) are as bad as can be. The way out is to turn the corner somewhere that does not deal in sectors: in shared memory. A block takes a square *tile* of 32 × 32 elements. Its eight warps copy the tile in, a row each at a time, and then copy its columns out to rows of the result. DRAM sees only rows.
+#
+# A column holds one element from every row, so a warp now reads what other warps wrote, and warps do not keep in step. `__syncthreads()` is a *barrier*: no thread passes it until the whole block has arrived, and so has filled the tile.
 
 # %% tags=["remove-input"]
+page.show(drawings.corner())
 page.source(TRANSPOSE, "tiled", start="__global__")
 
 # %% [markdown]
-# Shared memory has a rule of its own, though. It is built from 32 *banks*, with consecutive floats in consecutive banks, and each bank can supply one float at a time. A request takes as many turns, or *wavefronts*, as the most *different* floats that it wants from any one bank; lanes that read the same float share it. That is a *bank conflict*.
-# In a tile 32 floats wide, a whole column lies in a single bank. Make the rows one float longer, and each starts one bank further on.
+# Shared memory has a rule of its own, though. It is built from 32 *banks*, with consecutive floats in consecutive banks, and each bank can supply one float at a time. Lanes that want different floats from one bank must take turns, which is a *bank conflict*. (Lanes that want the *same* float share it, at no cost.) Nsight calls each turn a *wavefront*.
+#
+# In a tile 32 floats wide, `tile[y][x]` is float number $32y + x$, which is in bank $x$ whatever $y$ is. So a whole column lies in a single bank, and reading it takes 32 turns. Make the rows one float longer, and the element is number $33y + x$, in bank $(y + x) \bmod 32$. Each row starts one bank further on.
 
 # %% tags=["remove-input"]
 page.show(drawings.banks())
@@ -272,7 +291,8 @@ page.show(drawings.banks())
 # NBVAL_CHECK_OUTPUT
 for width in (32, 33):
     banks = [lane * width % 32 for lane in range(32)]  # of tile[lane][0]
-    print(f"rows of {width} floats: wavefronts to read a column = {max(map(banks.count, banks))}")
+    turns = max(banks.count(bank) for bank in banks)
+    print(f"wavefronts with rows of {width}: {turns}")
 
 # %% tags=["remove-input"]
 page.changes(TRANSPOSE, "tiled", "padded", start="__shared__")
@@ -281,44 +301,71 @@ rows = []
 for rung, turns in (("naive", ""), ("tiled", 32), ("padded", 1), ("vector", 4)):
     found = transposes[LARGE, rung].counters
     seen = f"{found['shared_load_wavefronts'] / found['shared_loads']:.1f}" if turns else ""
-    rows.append([transposes[LARGE, rung].title, counted(transposes, LARGE, rung, "store"), turns, seen, f"{transposes.copy_share(LARGE, rung):.0%}"])
-headers = ["Rung", "Sectors a store", "Wavefronts a shared load, predicted", "Nsight", "Of B_copy"]
-page.show(Table(headers, rows, [f"{transposes.provenance}."]))
-page.show(figures.ladder(of["transpose"], LARGE, "Transposing 8192 × 8192 floats"))
+    stores = f"{counted(transposes, LARGE, rung, 'store'):.1f}"
+    rows.append([transposes[LARGE, rung].title, stores, turns, seen, f"{of['transpose'].copy_share(LARGE, rung):.0%}"])
+headers = ["Rung", "Sectors a store", "Turns, predicted", "Turns, Nsight", "Of B_copy"]
+page.show(Table(headers, rows, [f"Turns are wavefronts for each load from shared memory. {of['transpose'].provenance}."]))
+shape = of["transpose"].arguments(LARGE)
+page.show(figures.ladder(of["transpose"], LARGE, f"Transposing {shape['rows']} × {shape['cols']} floats"))
 page.source(TRANSPOSE, "vector", folded=True)
 
 # %% [markdown]
-# Changing 32 to 33 more than doubles the speed. The last rung moves `float4`s, for which four wavefronts is the least possible. Each thread turns a 4 × 4 square in its registers, and an exclusive-or takes the place of the padding, as in the second exercise.
+# Changing 32 to 33 more than doubles the speed. The last rung moves `float4`s, for which four wavefronts is the least possible: a warp wants 512 bytes, and the banks supply 128 at a time. Each thread turns a 4 × 4 square in its registers. In place of padding, the elements of each row are stored in a different order, which is called a *swizzle*; the second exercise asks you to find one.
 #
 # ## All fifteen
 #
-# The activations are ReLU, $\max(x, 0)$; its leaky form, which scales negative values by 0.01; the sigmoid $\sigma(x) = 1 / (1 + e^{-x})$; and SiLU, $x\,\sigma(x)$. SwiGLU and GEGLU split their input in two, and multiply one half by SiLU, or by the similar GELU, of the other.
+# Here is every operation, with its poor rung's sectors a request. The slowest rungs are those whose *stores* touch 32. Most of the others lack only bytes in flight.
 
 # %% tags=["remove-input"]
 rows = []
 for name, run in of.items():
     first, last = run.operation.rungs[0], run.best(LARGE)
-    sectors_of = [f"{expected.sectors} ({counted(run, LARGE, first.name, kind):.1f})" for kind, expected in predicted(name, LARGE, first.name).items()]
-    rows.append([TITLES[name], *sectors_of, *(f"{run.copy_share(LARGE, rung):.0%}" for rung in (first.name, last.name, "torch"))])
-note = f"Sectors a request are the poor rung's, predicted and (by Nsight). Speeds are shares of B_copy. {runs[0].provenance}."
-page.show(Table(["Operation", "Sectors a load", "Sectors a store", "Poor", "Corrected", "PyTorch"], rows, [note]))
+    touched = "/".join(f"{counted(run, LARGE, first.name, kind):.0f}" for kind in ("load", "store"))
+    expected = "/".join(str(access.sectors) for access in predicted(name, LARGE, first.name).values())
+    rows.append([TITLES[name], f"{touched} ({expected})", *(f"{run.copy_share(LARGE, rung):.0%}" for rung in (first.name, last.name, "torch"))])
+note = f"Sectors are Nsight's for loads / stores, with the prediction in brackets. Speeds are shares of B_copy. {runs[0].provenance}."
+page.show(Table(["Operation", "Sectors", "Poor", "Best", "PyTorch"], rows, [note]))
 page.source("memory/elementwise", "functions.cuh", folded=True)
-page.source(of["reverse"].operation, "scalar", folded=True)
-page.source(of["reverse"].operation, "vector", folded=True)
-errors = [
-    abs(expected.sectors / counted(run, case, rung.name, kind) - 1)
-    for run in runs
-    for case in run.cases
-    for rung in run.operation.rungs
-    for kind, expected in predicted(run.operation.name, case, rung.name).items()
-]
-page.say(f"Over all the rungs there are {len(errors)} predictions of sectors a request, and the worst is {max(errors):.1%} from Nsight's count.")
+missed = [error for run in runs for error in errors(run)]
+page.say(f"Over all the rungs there are {len(missed)} predictions of sectors a request, and the worst is {max(missed):.1%} from Nsight's count.")
 
 # %% [markdown]
 # The corrected rungs all end in the same place, because at that point the operation no longer matters. Some pass 100%, since they read more than they write, and DRAM reads a little faster than it copies.
 # PyTorch's own elementwise kernels are already at the roof. It falls behind mainly where it needs several kernels, or a general one for any strides.
 #
-# One last count may surprise you. The reversal swaps each element with its mirror image, so its lanes run *backwards* through half of the array, and the count is still four sectors: the order of the lanes within a request does not matter.
+# ## When the count is not the cause
+#
+# One row does not fit. The poor reversal swaps each element with its mirror image, in place. Its sectors are perfect. It has two loads in flight for each thread, like the poor vector addition, so it should be about as fast. Yet it is slower than the ReLU that has one.
+
+# %% tags=["remove-input"]
+page.source(of["reverse"].operation, "scalar", start="__global__")
+
+# %% [markdown]
+# The obvious suspect is that the lanes run *backwards* through half of the array. But a request is a set of addresses, and their order does not change its sectors.
+#
+# So follow one thread. It starts both loads. Its first store, `x[i] = back`, needs only `back`, and in the compiled code that is the first load to be issued. So the store can set off while the load of `x[i]`, **the very address that it is about to overwrite**, is still on its way from DRAM. The hardware must keep those two in order, and that may not be free.
+#
+# This guess makes two predictions. The kernel should speed up if we make the store wait for *both* loads, though that adds an instruction and a wait. It should also speed up if it stores into another array. The lanes run backwards in both.
+
+# %% tags=["remove-input"]
+page.source("memory/reorder", "reverse_probes.cu", folded=True)
+rows = [
+    [title or reversal[LARGE, rung].title, duration(reversal[LARGE, rung].p50), f"{reversal.copy_share(LARGE, rung):.0%}"]
+    for rung, title in (("scalar", "as written"), ("waiting", ""), ("elsewhere", ""))
+]
+other = "" if reversal.gpu == of["reverse"].gpu else " That is not the GPU of the table above, so compare these rows only with each other."
+page.show(Table(["Reversal", "Time", "Of B_copy"], rows, [f"{reversal.provenance}.{other}"]))
+hasty, patient = (reversal.profiled[LARGE, rung].counters for rung in ("scalar", "waiting"))
+page.say(
+    f"As written, {hasty[STORE_MISSES] / hasty['store_sectors']:.0%} of the stored sectors miss in L1, although the same thread has just asked for every one. "
+    f"With the wait, {patient[STORE_MISSES] / patient['store_sectors']:.0%} do, and DRAM goes from {hasty['dram_percent']:.0f}% busy to {patient['dram_percent']:.0f}%."
+)
+page.source(of["reverse"].operation, "vector", folded=True)
+
+# %% [markdown]
+# Both predictions hold, and Nsight sees the early stores as misses. The counters do not show what L1 does with such a store, only that it is expensive. Most kernels that work in place never meet this, because the value that they store is computed from the one that they overwrite. The `float4` rung has four times the bytes behind each request, and reaches the roof as it is.
+#
+# Counting sectors is the first thing to try, and usually the last. When it fails, do as we did here: make a guess that predicts something, and change one thing.
 #
 # ## Summary
 #
@@ -333,7 +380,7 @@ page.gates(*runs)
 # %% [markdown]
 # ## Exercises
 #
-# **1. Deal the cards.** Write a sigmoid, $1 / (1 + e^{-x})$, in which each thread takes eight elements, and which runs at least 1.5 times as fast as the chunked rung. It must work on arrays that start anywhere.
+# **1. Deal the cards.** Write a sigmoid, $1 / (1 + e^{-x})$, in which each thread takes eight elements, and which runs at least 1.5× as fast as the chunked rung. It must work on arrays that start anywhere.
 
 # %% language="cuda"
 # // Launch: grid=cdiv(n, 2048), block=256
@@ -348,7 +395,7 @@ kb.grade("sigmoid.dealt", dealt)  # noqa: F821
 page.solution("sigmoid.dealt")
 
 # %% [markdown]
-# **2. No padding.** Remove the tiled transpose's bank conflicts with a tile that is still 32 × 32. You may store element $(y, x)$ anywhere in row $y$, so long as you can find it again.
+# **2. No padding.** Remove the tiled transpose's bank conflicts with a tile that is still 32 × 32. You may store element $(y, x)$ anywhere in row $y$, so long as you can find it again. (What does an exclusive-or with $y$ do to the numbers 0 to 31?) The kernel should be at least 1.15× as fast as the tiled rung.
 
 # %% language="cuda"
 # // Launch: grid=(cdiv(cols, 32), cdiv(rows, 32)), block=(32, 8)

@@ -1,7 +1,7 @@
 """Drawings for the chapter on coalescing."""
 
-from kernelbook.figures.drawing import box, frame, key, text
-from kernelbook.figures.style import BLUE, GREY, ORANGE, PALE, RED, Picture, canvas
+from kernelbook.figures.drawing import arrow, box, frame, key, text
+from kernelbook.figures.style import BLUE, GREY, INK, ORANGE, PALE, RED, Picture, canvas
 from kernelbook.model.coalescing import request
 
 
@@ -29,6 +29,52 @@ def sectors() -> Picture:
         drawing.alt = (
             "Memory drawn as sectors of eight floats. Neighbouring floats fill four sectors. One float along, they "
             "touch five. Every second float touches eight, half wanted. Every eighth touches 32, an eighth wanted."
+        )
+    return drawing.picture
+
+
+def dealing() -> Picture:
+    with canvas(2.7, "Which of four threads owns each element") as drawing:
+        axes = drawing.axes
+        for top, name, owners in (
+            (0.0, "A chunk each", [index // 4 for index in range(16)]),
+            (2.6, "Dealt out", [index % 4 for index in range(16)]),
+        ):
+            axes.text(0, top + 0.4, name, va="center")
+            for index, owner in enumerate(owners):
+                first = owners.index(owner) == index
+                box(axes, index, top + 1, 1, 1, BLUE if first else PALE)
+                text(axes, index + 0.5, top + 1.55, str(owner), "white" if first else INK)
+        key(axes, {BLUE: "loaded by the first instruction"})
+        frame(axes, 16.3, 4.9)
+        drawing.legend()
+        drawing.alt = (
+            "Sixteen elements and four threads. With a chunk each, the first instruction loads every fourth element. "
+            "Dealt out in turn, it loads the first four, which are neighbours."
+        )
+    return drawing.picture
+
+
+def corner() -> Picture:
+    with canvas(2.7, "Turning the corner in a tile") as drawing:
+        axes = drawing.axes
+        for left, name in ((0, "a, in DRAM"), (8.5, "tile, in shared memory"), (17, "out, in DRAM")):
+            for y in range(5):
+                for x in range(5):
+                    read = y == 1 and left < 17
+                    written = (x == 3 and left == 8.5) or (y == 3 and left == 17)
+                    box(axes, left + x, y, 1, 1, BLUE if read else ORANGE if written else PALE)
+                    if read and written:
+                        box(axes, left + x + 0.2, y + 0.2, 0.6, 0.6, ORANGE)
+            text(axes, left + 2.5, 5.9, name, size=10.5)
+        arrow(axes, (5.3, 1.5), (8.2, 1.5))
+        arrow(axes, (13.8, 3.5), (16.7, 3.5))
+        key(axes, {BLUE: "a warp, before the barrier", ORANGE: "a warp, after it"})
+        frame(axes, 22.3, 6.6)
+        drawing.legend()
+        drawing.alt = (
+            "Before the barrier, a warp copies a row of the input into a row of the tile. After it, a warp copies a "
+            "column of the tile into a row of the output. DRAM sees only rows."
         )
     return drawing.picture
 

@@ -1,11 +1,11 @@
-"""A comparison for each of the fifteen operations, the sweep of strides, and the exercises."""
+"""A comparison for each of the fifteen operations, the probes of strides and of the reversal, and exercises."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from kernelbook.exercise import Exercise
 from kernelbook.measurement import Comparison, Experiment, Gate, Screenshot
-from kernelbook.operation import Operation
+from kernelbook.operation import Operation, Rung
 from kernelbook.results.run import Run
 
 from ..cases import LARGE
@@ -16,7 +16,7 @@ from ..matrices import MATRIX_ADD, MATRIX_COPY
 from ..reorder import INTERLEAVE, REVERSE
 from ..transpose import TRANSPOSE
 from ..vector_add import VECTOR_ADD
-from .predictions import counted, worst_error
+from .predictions import counted, errors
 
 
 def _share(name: str, what: str, course: float | None, target: float) -> Gate:
@@ -27,9 +27,13 @@ def _gain(run: Run) -> float:
     return counted(run, LARGE, "naive", "store") / counted(run, LARGE, "tiled", "store")
 
 
+def _worst_error(run: Run) -> float:
+    return max(errors(run))
+
+
 WORST = _share("elementwise.worst", "the worst of the other twelve operations", None, 0.90)
 SECTORS = Gate(
-    "coalescing.sectors", "largest error of predicted sectors a request", worst_error, None, 0.02, "lower"
+    "coalescing.sectors", "largest error of predicted sectors a request", _worst_error, None, 0.02, "lower"
 )
 GAIN = Gate("coalescing.gain", "store sectors a request, naive transpose over tiled", _gain, 1.01, 4)
 
@@ -67,6 +71,21 @@ COMPARISONS = [
     *(_rungs(operation, WORST) for operation in (MATRIX_ADD, REVERSE, INTERLEAVE, COLOR_INVERSION, CLIP)),
     *(_rungs(operation, WORST) for operation in (RELU, LEAKY_RELU, SIGMOID, SILU, GEGLU, SWIGLU)),
 ]
+
+STORE_MISSES = "l1tex__t_sectors_pipe_lsu_mem_global_op_st_lookup_miss.sum"
+REVERSAL = Comparison(
+    "reverse.probes",
+    REVERSE,
+    cases=[LARGE],
+    rungs=[
+        "scalar",
+        Rung("waiting", "probes:waiting", "waiting for both loads", "reverse_probes.cu"),
+        Rung("elsewhere", "probes:elsewhere", "into another array", "reverse_probes.cu"),
+    ],
+    profile=[LARGE],
+    profiled_rungs=["scalar", "waiting"],
+    metrics=[STORE_MISSES],
+)
 
 STRIDES = Experiment(
     "coalescing.strides", f"{__package__}.probe:sweep", {"n": 2**25, "strides": [1, 2, 4, 8, 16, 32]}

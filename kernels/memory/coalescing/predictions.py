@@ -38,12 +38,12 @@ def counted(run: Run, case: str, rung: str, kind: str) -> float:
     return counters[f"{kind}_sectors"] / counters[f"{kind}_requests"]
 
 
-def worst_error(run: Run) -> float:
-    """Over the book's rungs, on every case of the run."""
+def errors(run: Run) -> list[float]:
+    """Each prediction's relative error, for the loads and stores of every rung on every case of the run."""
     assert run.operation
-    return max(
+    return [
         abs(expected.sectors / counted(run, case, rung.name, kind) - 1)
         for case in run.cases
         for rung in run.operation.rungs
         for kind, expected in predicted(run.operation.name, case, rung.name).items()
-    )
+    ]

@@ -4,6 +4,8 @@ import re
 from statistics import median
 
 import pytest
+from kernelbook.kernels.memory.coalescing.measurements import COMPARISONS, STORE_MISSES
+from kernelbook.kernels.memory.coalescing.predictions import counted
 from kernelbook.kernels.memory.elementwise.maps import BRANCHY, PREDICATED
 from pytest import approx
 
@@ -69,6 +71,29 @@ def test_bank_conflicts_explain_the_tiled_transpose():
     assert next(iter(tiled.counters.stalls)) == "mio_throttle"
     assert padded.counters["dram_percent"] > 2 * padded.counters["l1_percent"]
     assert next(iter(result("matrix_copy", "vector").counters.stalls)) == "long_scoreboard"
+
+
+@pytest.mark.parametrize("name", [comparison.name for comparison in COMPARISONS])
+def test_every_operation_is_at_least_half_as_fast_as_pytorch(name):
+    run = recording(name)
+    assert min(map(run.versus, run.cases)) >= 0.5
+
+
+def test_the_slowest_poor_rungs_are_those_whose_stores_touch_32_sectors():
+    shares = {True: [], False: []}
+    for comparison in COMPARISONS:
+        run, poor = recording(comparison.name), comparison.operation.rungs[0].name
+        shares[counted(run, "256 MiB", poor, "store") > 31].append(run.copy_share("256 MiB", poor))
+    assert max(shares[True]) < min(shares[False])
+
+
+def test_the_reversal_is_slowed_by_a_store_that_overtakes_a_load():
+    assert result("reverse", "scalar").p50 > 1.1 * result("relu", "scalar").p50
+    run = recording("reverse.probes")
+    hasty, waiting, elsewhere = (run["256 MiB", rung] for rung in ("scalar", "waiting", "elsewhere"))
+    assert hasty.p50 > 1.3 * max(waiting.p50, elsewhere.p50)
+    assert hasty.counters["store_sectors"] == approx(waiting.counters["store_sectors"], rel=0.01)
+    assert hasty.counters[STORE_MISSES] > 3 * waiting.counters[STORE_MISSES]
 
 
 def test_the_sample_files_are_exports_of_the_books_reports():
