@@ -102,8 +102,8 @@ def attention() -> Picture:
             text(axes, left + 2, 6, "S × S")
         for left, reads in ((0.4, True), (11.6, False), (16.8, True), (20.9, False)):
             box(axes, left, 4, 0.8, 4, GREEN)
-            ends = [(left + 0.4, 3.9), (left + 0.4, 1.8)]
-            arrow(axes, *(ends if reads else ends[::-1]))
+            start, end = (3.9, 1.8) if reads else (1.8, 3.9)
+            arrow(axes, (left + 0.4, start), (left + 0.4, end))
         for written, read in ((3, 5.4), (7.4, 9.8)):
             arrow(axes, (written, 1.8), (written, 3.9))
             arrow(axes, (read, 3.9), (read, 1.8))
