@@ -99,7 +99,7 @@ def check(given: Arguments) -> int:
 
 
 def compile_kernels(given: Arguments) -> int:
-    from kernelbook.figures.tables import resources
+    from kernelbook.figures.summaries import resources
 
     if given.kernel:
         files = [given.kernel]
@@ -116,7 +116,7 @@ def compile_kernels(given: Arguments) -> int:
 
 def _measured(measure: Callable[..., Run], given: Arguments, **options: str) -> int:
     from kernelbook.figures import worklog
-    from kernelbook.figures.tables import summary
+    from kernelbook.figures.summaries import summary
 
     run = measure(
         given.operation, given.kernel, cases=given.case, rungs=given.rung, tests=given.tests, **options
@@ -157,9 +157,9 @@ def show_gates(given: Arguments) -> int:
         ]
         print(json.dumps(listed, indent=1))
         return 0
-    from kernelbook.figures import tables
+    from kernelbook.figures import summaries
 
-    print(tables.gates(scores).text())
+    print(summaries.gates(scores).text())
     if given.mine and not any(score.run for score in scores):
         print(
             f"There are no runs in {Store.workspace().root}. Make one with `kernelbook bench OPERATION --kernel FILE`."

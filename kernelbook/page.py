@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kernelbook import catalog
 from kernelbook.errors import KernelbookError
-from kernelbook.figures import tables
+from kernelbook.figures import summaries, tables
 from kernelbook.figures.style import Picture, numbered
 from kernelbook.figures.tables import Table, fenced
 from kernelbook.machine import notebook_shell
@@ -131,7 +131,7 @@ def gates(*runs: Run) -> None:
     say(
         "**Gates** are the bars that a chapter's kernels are held to. *Course* is a typical course's, and *target* is the book's."
     )
-    show(tables.narrowed(tables.gates(scoring.of_runs(runs))))
+    show(tables.narrowed(summaries.gates(scoring.of_runs(runs))))
 
 
 def solution(exercise: str) -> None:

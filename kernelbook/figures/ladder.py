@@ -19,7 +19,8 @@ def ladder(run: Run, case: str, title: str = "") -> Picture:
             [figure3(value) for value in rates],
             padding=5,
             fontsize=10.5,
-            bbox={"facecolor": "white", "edgecolor": "none", "pad": 1},
+            bbox={"facecolor": "white", "edgecolor": "none", "pad": 2},
+            zorder=4,
         )
         axes.set_yticks(places, [result.title for result in results])
         roof, name = (run.roofs.peak / 1e12, "peak") if unit == "TFLOP/s" else (run.b_copy / 1e9, "B_copy")

@@ -32,7 +32,7 @@ def draw_roofs(axes: Axes, roofs: Roofs, span: tuple[float, float], label: str, 
 
 
 def roofline(run: Run, case: str, rungs: Sequence[str] = (), title: str = "") -> Picture:
-    """Filled points use FLOPs and least bytes counted by hand; hollow ones use Nsight's counts."""
+    """Filled points use FLOPs and least bytes counted by hand; hollow ones, joined to them, use Nsight's counts."""
     results = [run[case, rung] for rung in rungs] or run.results(case)
     return roofline_of(run, [(result.title, result) for result in results], title or f"Roofline, case {case}")
 
@@ -40,11 +40,12 @@ def roofline(run: Run, case: str, rungs: Sequence[str] = (), title: str = "") ->
 def roofline_of(run: Run, points: Sequence[tuple[str, Result]], title: str) -> Picture:
     """Labelled results, which must all come from the GPU of `run`."""
     by_hand = [(result.intensity, result.flop_rate / 1e12) for _, result in points]
-    by_nsight = [
-        (result.counters.intensity, result.counters.flops / result.p50 / 1e6)
-        for _, result in points
+    twins = [
+        (place, (result.counters.intensity, result.counters.flops / result.p50 / 1e6))
+        for place, (_, result) in zip(by_hand, points, strict=True)
         if "profile" in result.entry and result.counters.flops
     ]
+    by_nsight = [place for _, place in twins]
     span = _span([x for x, _ in by_hand + by_nsight], run.roofs)
     with style.canvas(5.4, title, run) as drawing:
         axes = drawing.axes
@@ -59,6 +60,8 @@ def roofline_of(run: Run, points: Sequence[tuple[str, Result]], title: str) -> P
         colours = [style.ROLE_COLOURS[result.role] for _, result in points]
         axes.scatter([x for x, _ in by_hand], [y for _, y in by_hand], s=34, c=colours, zorder=3)
         axes.scatter([], [], s=34, color=style.BLUE, label="intensity by hand")
+        for pair in twins:
+            axes.plot(*zip(*pair, strict=True), color=style.GREEN, linewidth=0.6)
         if by_nsight:
             x, y = zip(*by_nsight, strict=True)
             axes.scatter(x, y, s=44, marker="D", facecolors="none", edgecolors=style.GREEN, label="by Nsight")

@@ -1,10 +1,17 @@
 """A line for each rung across several cases."""
 
+import re
 from collections.abc import Sequence
 
 from kernelbook.figures import style
 from kernelbook.figures.style import Picture, figure3
 from kernelbook.results.run import Run
+
+
+def _raised(label: str) -> str:
+    """2^20 as 2²⁰, and 1e5 as 10⁵."""
+    digits = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+    return re.sub(r"\^(\d+)", lambda found: found[1].translate(digits), re.sub(r"^1e(?=\d+$)", "10^", label))
 
 
 def sweep(
@@ -39,7 +46,7 @@ def sweep(
             described.append(f"{first.title}: {', '.join(map(figure3, values(run, rung)))}")
         if run.book:
             axes.plot([], [], ":", color=style.GREY, label="the book's GPU")
-        axes.set_xticks(places, cases)
+        axes.set_xticks(places, [_raised(case) for case in cases])
         axes.set(xlabel=xlabel, ylabel=unit)
         if log:
             axes.set_yscale("log")

@@ -4,6 +4,7 @@ The evidence is a mapping under the names in results/counters.py, plus `sms`, `i
 Any of it may be absent; no rule looks at a kernel's name.
 """
 
+import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -58,7 +59,13 @@ class Diagnosis:
     def __repr__(self) -> str:
         found = {"Bound": self.bound, "Limiter": self.limiter, "Coalescing": self.coalescing}
         lines = [f"{name + ':':12}{finding.answer}. {finding.reason}" for name, finding in found.items()]
-        return "\n".join([*lines, f"{'Change:':12}{CHANGES[self.change]}"])
+        lines.append(f"{'Change:':12}{CHANGES[self.change]}")
+        return "\n".join(
+            textwrap.fill(
+                line, 80, subsequent_indent=" " * 12, break_long_words=False, break_on_hyphens=False
+            )
+            for line in lines
+        )
 
 
 def diagnose(known: Mapping[str, float]) -> Diagnosis:
@@ -114,7 +121,8 @@ def _limiter(known: Mapping[str, float]) -> Finding:
     names = " and ".join(name for name, allowed in limits.items() if allowed == blocks)
     if blocks == 0:
         return Finding(names, "Not even one block fits on an SM, so the launch would fail.")
-    return Finding(names, f"An SM holds {blocks:.0f} block(s), which fill {share:.0f}% of its warp slots.")
+    held = "1 block, which fills" if blocks == 1 else f"{blocks:.0f} blocks, which fill"
+    return Finding(names, f"An SM holds {held} {share:.0f}% of its warp slots.")
 
 
 def _coalescing(known: Mapping[str, float]) -> Finding:

@@ -3,7 +3,7 @@
 from collections.abc import Container
 
 from kernelbook import catalog
-from kernelbook.figures import tables
+from kernelbook.figures import summaries, tables
 from kernelbook.figures.tables import Markup, Table, escape
 from kernelbook.measurement import GpuCheck
 from kernelbook.results import gates, status
@@ -22,7 +22,7 @@ def _short_name(run: Run) -> str:
 def _gates(private: Container[str]) -> str:
     scores = [score for score in gates.book() if not (score.run and score.run.name in private)]
     scores.sort(key=lambda score: score.margin)
-    table = tables.narrowed(tables.gates(scores))
+    table = tables.narrowed(summaries.gates(scores))
     rows = [
         [*row, f"{score.margin:+.1%}", _link(score.run, f"{score.run.name}.json", _short_name(score.run))]
         if score.run

@@ -233,6 +233,6 @@ class Run:
         return f"Run({self.name!r}, {self.provenance!r})"
 
     def _repr_markdown_(self) -> str:
-        from kernelbook.figures.tables import summary
+        from kernelbook.figures.summaries import summary
 
         return summary(self).markdown()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from kernelbook.figures import tables
+from kernelbook.figures import summaries
 from kernelbook.publish import setup_cell
 from kernelbook.results import gates
 
@@ -93,7 +93,7 @@ def test_the_setup_cell_installs_the_book_and_keeps_torch(project, wheel, tmp_pa
     after = "from kernelbook import cli; cli.main(['gates']); print(importlib.metadata.version('torch'), cli.__file__)"
     done = run(python, "-c", f"{cell}\n{after}", cwd=tmp_path)
     assert f"2.7.99 {tmp_path}" in done.stdout, done.stderr
-    assert tables.gates(gates.book()).text() in done.stdout
+    assert summaries.gates(gates.book()).text() in done.stdout
 
 
 def test_the_setup_cell_says_what_is_wrong(tmp_path):
