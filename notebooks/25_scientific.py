@@ -83,8 +83,8 @@ live = chapter.begin(mode)
 # %% [markdown]
 # ## Five floors
 #
-# For each problem, count the floating-point operations (FLOPs) and the bytes that must cross to DRAM at least once. Divide them by an
-# H100's peak arithmetic and peak bandwidth, and the larger of the two times is a floor. The sections below explain the counts.
+# For each problem, count the FLOPs $F$ and the bytes $Q$ that must cross to DRAM at least once. Divide them by an
+# H100's peak arithmetic and peak bandwidth, and the larger of the two times is [a floor](04_roofline.ipynb). The sections below explain the counts.
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -130,7 +130,7 @@ rows = [
     for result in (found["8192", "cells"], found["8192", "patches"])
 ]
 note = f"The grid holds {size(4 * found.arguments('8192')['rows'] * 8192)}. {found.provenance}."
-page.show(Table(["Kernel", "Read from DRAM", "Time", "Of a copy's speed"], rows, [note]))
+page.show(Table(["Kernel", "Read from DRAM", "Time", "Of B_copy"], rows, [note]))
 page.say(
     f"Rows of odd length rule out `float4`, and there the patches reach {jacobi.copy_share('odd', 'patches'):.0%}. "
     f"Eager PyTorch, which makes a pass for each addition, takes {duration(jacobi.library('8192').p50)} on the even grid."
@@ -148,16 +148,21 @@ page.say(
 #
 # As written, that is $n^2$ products. Now let $E$ be the transform of the even-numbered samples and $O$ that of the odd ones, each half as long. Splitting the sum gives
 #
-# $$X_k = E_k + \omega_n^k O_k, \qquad X_{k+n/2} = E_k - \omega_n^k O_k.$$
+# $$X_k = E_k + \omega_n^k O_k,$$
 #
-# This pair of lines is a *butterfly*, and $\omega_n^k$ is its *twiddle factor*. It costs one complex product and two complex sums, or ten FLOPs. Split the halves in the same way,
+# $$X_{k+n/2} = E_k - \omega_n^k O_k.$$
+#
+# This pair of lines is a *butterfly*, and $\omega_n^k$ is its *twiddle factor*. For $x = (1, 2, 3, 4)$, the even samples $(1, 3)$ give their sum and difference, $E = (4, -2)$, and the odd ones give $O = (6, -2)$.
+# With twiddle factors $1$ and $-i$, one butterfly makes $X_0, X_2 = 4 \pm 6$ and the other $X_1, X_3 = -2 \pm 2i$.
+#
+# A butterfly costs one complex product and two complex sums, or ten FLOPs. Split the halves in the same way,
 # and a power of two takes $\log_2 n$ *stages* of $n/2$ butterflies: $5n\log_2 n$ FLOPs. A two-dimensional transform is a transform of every row
 # and then of every column, so for $2048 \times 2048$ there are $11 + 11$ stages.
 #
 # ### Rung 1: a launch for each stage
 #
 # The textbook FFT works in place and needs its input permuted first, which scatters memory accesses. *Stockham's* form writes each stage to a second array instead,
-# and sorts as it goes. Every short transform is stored in one piece, and thread $i$ always reads places $i$ and $i + n/2$, so a warp's loads are coalesced at every stage.
+# and sorts as it goes. Every short transform is stored in one piece, and thread $j$ always reads places $j$ and $j + n/2$, so a warp's loads are coalesced at every stage.
 
 # %% tags=["remove-input"]
 page.show(drawings.stockham())
@@ -165,7 +170,7 @@ page.source(FFT, "stages")
 
 # %% [markdown]
 # For a row, `inner` is 1; for a column it is the length of a row. The kernel is short and its accesses are orderly, but every stage reads and writes the whole array.
-# Call that a *pass*. Passes are what an FFT costs, so we can estimate its time by counting them.
+# Here we call that read and write together a *pass*. Passes are what an FFT costs, so we can estimate its time by counting them.
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -195,19 +200,20 @@ page.say(
 #
 # Nothing obliges us to split a transform in two. Split it in $R$, the *radix*, and a butterfly takes one value from each of $R$ short transforms, twiddles them, and
 # applies a transform of length $R$. With $R = 16$ a thread does the work of four stages without leaving its registers. Inside that small transform the twiddle factors are
-# constants, and many of them are $1$ or $-i$, which cost nothing.
+# constants, and many of them are $1$ or $-i$, which cost nothing. The code is the split into even and odd samples again, unrolled by the compiler.
 
 # %% tags=["remove-input"]
-page.source(FFT, "butterfly.cuh", start="template <int R>")
+page.source(FFT, "butterfly.cuh", start="void butterfly(", stop="// Multiplies v[r]")
+page.source(FFT, "butterfly.cuh", folded=True)
 
 # %% [markdown]
-# Since $2048 = 16 \cdot 16 \cdot 8$, a line now needs three stages and two exchanges. Rungs 2 and 3 are the same template, with `HELD` set to 2 or 16:
+# Since $2048 = 16 \cdot 16 \cdot 8$, a line now needs three stages and two exchanges. Rungs 2 and 3 are the same template, with `HELD`, the points in a thread, set to 2 or 16. In the last stage only a radix of 8 is left, so there a thread does two butterflies.
 
 # %% tags=["remove-input"]
 page.source(FFT, "block_fft.cuh", start="// ACROSS is", stop="// The blocks to ask")
 
 # %% [markdown]
-# Look at `place`. In the first exchange thread $t$ writes points $16t$ to $16t + 15$, so neighbouring lanes are 128 bytes apart, and would all meet in the same banks of shared memory.
+# Look at `place`. In the first exchange thread $j$ writes points $16j$ to $16j + 15$, so neighbouring lanes are 128 bytes apart, and would all meet in the same [banks](05_coalescing.ipynb) of shared memory.
 # One unused slot after every sixteen makes the stride 17, and spreads them out.
 #
 # In each exchange every point is stored once and loaded once, and a warp's instruction moves 32 points. That gives a count to check.
@@ -232,13 +238,13 @@ rows = [
     ]
     for rung, count in accesses.items()
 ]
-headers = ["Rung", "Shared, predicted", "Nsight", "All", "Time"]
-page.show(Table(headers, rows, [f"Millions of warp instructions. {profiled.provenance}."]))
+headers = ["Rung", "Shared accesses, predicted", "Nsight", "All instructions", "Time"]
+page.show(Table(headers, rows, [f"Counts are in millions of warp instructions. {profiled.provenance}."]))
 
 # %% [markdown]
 # ### Rung 4: whole sectors
 #
-# The instructions fell much further than the time did, so something else is now in the way. Memory moves in *sectors* of 32 bytes, which hold four complex numbers. In the row pass a warp's load covers
+# The instructions fell much further than the time did, so something else is now in the way. A sector of 32 bytes holds four complex numbers. In the row pass a warp's load covers
 # 32 neighbouring points, or 8 sectors. In the column pass those points lie in 32 different rows: 32 sectors, a quarter of each used. The cure is for a block to take
 # four neighbouring columns, with neighbouring lanes on neighbouring columns. That should bring the count back to 8, with no transpose.
 
@@ -250,9 +256,9 @@ for label, rung, launch, predicted in (
     ("rows", "sectors", 0, 8), ("columns, one a block", "registers", -1, 32), ("columns, four a block", "sectors", -1, 8),
 ):  # fmt: skip
     one = Counters([counters[rung].launches[launch]])
-    rows.append([label, predicted, one["load_sectors"] / one["load_requests"], f"{one['l2_percent']:.0f}%", f"{one['dram_percent']:.0f}%", duration(one["nanoseconds"] / 1e3)])
-headers = ["Pass", "Sectors a request, predicted", "Nsight", "L2 busy", "DRAM busy", "Time"]
-page.show(Table(headers, rows, [f"Times here are Nsight's, with the cache emptied before each pass. {profiled.provenance}."]))
+    rows.append([label, f"{predicted} ({one['load_sectors'] / one['load_requests']:.1f})", f"{one['l2_percent']:.0f}%", f"{one['dram_percent']:.0f}%", duration(one["nanoseconds"] / 1e3)])
+headers = ["Pass", "Sectors a load", "L2 busy", "DRAM busy", "Time"]
+page.show(Table(headers, rows, [f"Sectors are predicted and (by Nsight). Times here are Nsight's, with the cache emptied before each pass. {profiled.provenance}."]))
 page.say("Here is the whole ladder, with each time also given as a number of plain copies of the array.")
 rows = [[result.title, duration(result.p50), f"{result.p50 / one_pass:.1f}", f"{fft.versus(SQUARE, result.name):.2f}×"] for result in fft.results(SQUARE)]
 page.show(Table(["Rung", "Time", "In copies", "Speed against cuFFT"], rows, [f"2048 × 2048 points. {fft.provenance}."]))
@@ -288,16 +294,22 @@ page.screenshot(
 # ### Lines too long for a block
 #
 # A line of $2^{18}$ points does not fit in shared memory. But the radix can be as large as we like: let it be 512, with a whole block's transform as the butterfly, and two stages finish the job.
-# Seen as a $512 \times 512$ matrix, the line has its columns transformed, is transposed, is multiplied by twiddle factors, and has its columns transformed again. This is the *four-step method*.
-# Stockham's indexing does the transpose as it stores, and the twiddles are applied on loading, so the four steps cost two passes of the kernel that we already have.
+#
+# To picture that, write the line into a $512 \times 512$ matrix, row by row. A column then holds every 512th sample, as $E$ and $O$ held every second one. So the first stage transforms the columns. The second takes one value from each of those transforms, which is a row, twiddles it and transforms it.
+# Transform, transpose, twiddle, transform: this is the *four-step method*. Stockham's indexing does the transpose as it stores, and the twiddles are applied on loading, so the four steps cost two passes of the kernel that we already have.
+#
+# ### Other small factors
+#
+# Nor need the radix be a power of two. For $2000 = 20 \cdot 20 \cdot 5$, let a thread hold 20 points. It does one butterfly of radix 20 in each of the first two stages, and four of radix 5 in the last. That is why the template takes each radix as the common factor of `HELD` and of what is left.
+# `butterfly` halves 20 twice, and does the transforms of five straight from the definition. So the line still has three stages, the array still has two passes, and a point should cost about what it did. The launcher looks for such a `HELD` whenever a line fits in a block and has no prime factor above 7.
 #
 # ### Any length
 #
-# A prime length cannot be split at all. *Bluestein's method* gets round that with the identity $2jk = j^2 + k^2 - (k - j)^2$. Define the *chirp* $c_j = e^{-\pi i j^2/n}$, a tone whose pitch rises steadily. Then
+# A prime length cannot be split at all, and a large one is too much for one thread's butterfly. *Bluestein's method* gets round that with the identity $2jk = j^2 + k^2 - (k - j)^2$. Define the *chirp* $c_j = e^{-\pi i j^2/n}$, a tone whose pitch rises steadily. Then
 #
 # $$X_k = c_k \sum_j (x_j c_j)\, \overline{c_{k-j}}.$$
 #
-# The sum is a convolution, and a convolution can be padded with zeros to any length $m \ge 2n - 1$ without changing its result. Choose a power of two, transform both factors, multiply them, and transform back.
+# The sum is a convolution, and a convolution can be padded with zeros to any length $m \ge 2n - 1$ without changing its result. And a Fourier transform turns a convolution into a plain product. So choose a power of two, transform both factors, multiply them, and transform back.
 # Here it is in NumPy, for seven points:
 
 # %%
@@ -316,26 +328,26 @@ print(np.allclose(chirp[:n] * convolved[:n], np.fft.fft(x)))
 # %% tags=["remove-input"]
 page.source(FFT, "bluestein.cu", folded=True)
 methods = {
-    "4096x4096": "powers of two",
-    "2^18": "four-step",
-    "2^24": "four-step",
-    "2039x2039": "Bluestein, on chip",
-    "2000x2000": "Bluestein, on chip",
-    "1000003": "Bluestein, in steps",
+    "4096x4096": ("4,096²", "radix 16"),
+    "2^18": ("2¹⁸", "four-step"),
+    "2^24": ("2²⁴", "four-step"),
+    "2000x2000": ("2,000²", "radix 20 and 5"),
+    "2039x2039": ("2,039²", "Bluestein, on chip"),
+    "1000003": ("1,000,003", "Bluestein, in steps"),
 }
 rows = [
-    [case.replace("x", " × "), method, duration(lengths[case, "sectors"].p50), duration(lengths.library(case).p50), f"{lengths.versus(case):.2f}×"]
-    for case, method in methods.items()
+    [*words, duration(lengths[case, "sectors"].p50), duration(lengths.library(case).p50), f"{lengths.versus(case):.2f}×"]
+    for case, words in methods.items()
 ]
-page.show(Table(["Points", "Our method", "Ours", "cuFFT", "Speed"], rows, [f"2039 and 1000003 are prime. {lengths.provenance}."]))
+page.show(Table(["Points", "Our method", "Ours", "cuFFT", "Speed"], rows, [f"2,039 and 1,000,003 are prime. {lengths.provenance}."]))
 
 # %% [markdown]
-# Two transforms of twice the length are about four times the work, so an awkward length is dear. We pay that for 2000 as for 2039. cuFFT does not, because $2000 = 2^4 \cdot 5^3$ and it has butterflies of radix 3, 5 and 7 too, and so this is where we lose by most.
+# Compare 2,000 with 2,039. Two transforms of twice the length are about four times the arithmetic, so a prime length is dear, for cuFFT as for us.
 # cuFFT also keeps a *plan* of tables from one call to the next, whereas our time includes making the chirp and transforming it. If you are free to choose a length, choose one with small factors.
 #
 # ## Monte Carlo integration is a sum
 #
-# Evaluate $f$ at $n$ uniformly random points of $[a, b]$, and $(b - a)$ times the mean estimates its integral. With the values given, that is one addition for each four bytes, and the
+# Evaluate a function $f$ at $n$ uniformly random points of $[a, b]$, and $(b - a)$ times the mean estimates its integral. With the values given, that is one addition for each four bytes, and the
 # kernel is [the reduction](09_reduction.ipynb) with a weight.
 
 # %% tags=["remove-input"]
@@ -356,44 +368,42 @@ page.say(
 
 # %% tags=["remove-input"]
 page.source(MATRIX_POWER, "squaring", start="    out = a")
-page.say(
-    " ".join(
-        f"On the {power.gpu}, cubing a matrix of side {power.arguments(case)['n']} takes {duration(power.best(case).p50)}: "
-        f"{power.best(case).flop_rate / power.roofs.peak:.0%} of the fp32 peak, and {power.versus(case):.2f}× the speed of cuBLAS."
-        for case in power.cases
-    )
-)
+rows = [
+    [f"{power.arguments(case)['n']:,}", duration(power.best(case).p50), f"{power.best(case).flop_rate / power.roofs.peak:.0%}", f"{power.versus(case):.2f}×"]
+    for case in power.cases
+]
+page.show(Table(["Side", "Time for A³", "Of the fp32 peak", "Speed against cuBLAS"], rows, [f"{power.provenance}."]))
 
 # %% [markdown]
 # Both sizes are far to the right of the ridge, but only the large one gets near the roof. A small product has too few outputs to give every SM large tiles, and the next product cannot start until it ends.
 #
 # ## A linear recurrence is a scan
 #
-# Filters, moving averages and state-space models all compute $h_t = a_t h_{t-1} + x_t$, starting from $h_0 = x_0$. Each step needs the one before, so the obvious kernel gives a whole sequence to one thread.
+# Filters, moving averages and [decaying attention](19_attention_relatives.ipynb) all compute $h_t = a_t h_{t-1} + x_t$, starting from $h_0 = x_0$. Each step needs the one before, so the obvious kernel gives a whole sequence to one thread.
 # Sixty-four sequences then occupy two warps of the whole GPU. Neither roof is the limit here. The limit is *depth*, the length of the longest chain of steps that depend on one another.
 #
 # But a step is a function, $h \mapsto a h + x$, and two of them in a row make another of the same form:
 #
 # $$a_2 (a_1 h + x_1) + x_2 = (a_2 a_1)\, h + (a_2 x_1 + x_2).$$
 #
-# Composing functions is associative, which is all that [a scan](10_scan.ipynb) asks of its operator. So the look-back scan solves the recurrence in one pass, on pairs $(a, x)$. Setting $a$ to zero at the head of each sequence lets one scan run through the whole batch.
+# So "halve and add 8", followed by "halve and add 4", is "quarter and add 8", and we can say so without knowing $h$. Composing functions is associative, which is all that [a scan](10_scan.ipynb) asks of its operator. So the look-back scan solves the recurrence in one pass, on pairs $(a, x)$. Setting $a$ to zero at the head of each sequence lets one scan run through the whole batch.
 
 # %% tags=["remove-input"]
 page.source(RECURRENCE, "step.cuh", start="struct Step")
 page.source(RECURRENCE, "scan", folded=True)
 rows = [
     [
-        recurrence.arguments(case)["batch"],
+        f"{recurrence.arguments(case)['batch']:,}",
         *(duration(result.p50) for result in (recurrence[case, "serial"], recurrence[case, "scan"], recurrence.library(case))),
         f"{recurrence.copy_share(case, 'scan'):.0%}",
     ]
     for case in recurrence.cases
 ]
-headers = ["Sequences", "Serial", "Scan", recurrence.library("64").title, "Scan, of a copy's speed"]
+headers = ["Sequences", "Serial", "Scan", recurrence.library("64").title, "Scan, of B_copy"]
 page.show(Table(headers, rows, [f"Each sequence has 16,384 steps. {recurrence.provenance}."]))
 
 # %% [markdown]
-# The scan does more arithmetic than the loop, and that is free so far below the ridge. It has one real cost: it forms products of thousands of factors, which the loop never does. They are harmless when $|a_t| \le 1$, as in a stable filter. With larger factors
+# The serial kernel takes about as long for 64 sequences as for 32 times as many, which is the mark of a limit by depth. The scan does more arithmetic than the loop, and that is free so far below the ridge. It has one real cost: it forms products of thousands of factors, which the loop never does. They are harmless when $|a_t| \le 1$, as in a stable filter. With larger factors
 # they can overflow even though every $h_t$ is finite.
 #
 # ## All five on the roofline
@@ -421,7 +431,7 @@ for run in {run.gpu: run for run in (power, integral, recurrence, jacobi, fft)}.
 #
 # - A single step of a stencil is a copy. The caches find the reuse, and the kernel has only to keep enough bytes in flight.
 # - An FFT costs its passes over memory. Do four stages in registers and a whole line in a block, and take columns several at a time.
-# - The same kernel transforms long lines by the four-step method, and Bluestein's method extends it to any length at a price.
+# - The same kernel transforms long lines by the four-step method, and lengths with small factors by other radices. Bluestein's method extends it to any length, at a price.
 # - A chain of dependent steps can run in parallel if the steps compose into something of the same size.
 
 # %% tags=["remove-input"]

@@ -43,6 +43,7 @@ FFT = Operation(
         {"shape": [31], "offset": 1},
         {"shape": [31, 17]},
         {"shape": [64, 1, 2]},
+        {"shape": [250]},
         {"shape": [8192]},
         {"shape": [2053]},
     ],

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from kernelbook.launch import Kernel, cdiv
 
-from .plan import Block
+from .plan import Block, is_power_of_two
 
 HERE = Path(__file__).parent
 MAKE_CHIRP = Kernel(HERE / "chirp.cu", "make_chirp")
@@ -20,7 +20,7 @@ Transform = Callable[[Tensor], Tensor]
 
 def padded_length(n: int) -> int:
     """n itself if it is a power of two, and otherwise the first that holds the chirp's 2n - 1 points."""
-    return n if n & (n - 1) == 0 else 1 << (2 * n - 1).bit_length()
+    return n if is_power_of_two(n) else 1 << (2 * n - 1).bit_length()
 
 
 def chirp_and_spectrum(x: Tensor, transform: Transform) -> tuple[Tensor, Tensor]:

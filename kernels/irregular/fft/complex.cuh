@@ -9,11 +9,7 @@ __device__ inline float2 conjugate(float2 a) { return {a.x, -a.y}; }
 
 // exp(-2 pi i turns). sincospif multiplies by pi itself, so a fraction such as 3 / 2048 is not rounded first.
 __device__ inline float2 root(float turns) {
-#ifdef __CUDACC__
   float2 w;
   sincospif(-2.0f * turns, &w.y, &w.x);
   return w;
-#else  // a CPU's library may not have it
-  return {float(cos(2 * M_PI * turns)), float(-sin(2 * M_PI * turns))};
-#endif
 }

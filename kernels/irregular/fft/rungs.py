@@ -13,7 +13,7 @@ from kernelbook.launch import Kernel, cdiv, device_of
 
 from ...memory.arguments import accept
 from .bluestein import in_steps, on_chip, padded_length
-from .plan import Plan
+from .plan import Plan, is_power_of_two
 from .stockham import by_passes, by_stages
 
 COPY = Kernel(Path(__file__).with_name("copy.cu"))
@@ -50,19 +50,19 @@ def each_axis(signal: Tensor, along: Callable[[Tensor, bool], Tensor]) -> Tensor
 def stages(signal: Tensor) -> Tensor:
     def along(x: Tensor, spare: bool) -> Tensor:
         n = x.shape[1]
-        return by_stages(x) if padded_length(n) == n else in_steps(x, by_stages)
+        return by_stages(x) if is_power_of_two(n) else in_steps(x, by_stages)
 
     return each_axis(signal, along)
 
 
 def planned(signal: Tensor, plan: Plan) -> Tensor:
     def along(x: Tensor, spare: bool) -> Tensor:
-        _, n, inner, _ = x.shape
-        m, transform = padded_length(n), partial(by_passes, plan=plan)
-        if m == n:
+        n, across, room = x.shape[1], x.shape[2] > 1, device_of(x).shared_bytes
+        if is_power_of_two(n) or plan.fits(n, across, room):
             return by_passes(x, plan, spare)
-        if plan.fits(m, inner > 1, device_of(x).shared_bytes):
-            return on_chip(x, transform, plan.block(m, inner > 1))
+        m, transform = padded_length(n), partial(by_passes, plan=plan)
+        if plan.fits(m, across, room):
+            return on_chip(x, transform, plan.block(m, across))
         return in_steps(x, transform)
 
     return each_axis(signal, along)

@@ -1,4 +1,4 @@
-"""Transforms along the middle axis of (batch, n, inner) complex numbers, where n is a power of two."""
+"""Transforms along the middle axis of (batch, n, inner) complex numbers, by Stockham's method."""
 
 from pathlib import Path
 
@@ -15,6 +15,7 @@ PASS = Kernel(HERE / "pass.cu")
 
 
 def by_stages(x: Tensor) -> Tensor:
+    """n is a power of two."""
     batch, n, inner, _ = x.shape
     butterflies = batch * n * inner // 2
     for stage in range(n.bit_length() - 1):
@@ -25,7 +26,7 @@ def by_stages(x: Tensor) -> Tensor:
 
 
 def by_passes(x: Tensor, plan: Plan, spare: bool = False) -> Tensor:
-    """If x is `spare`, it may be overwritten."""
+    """n is a power of two, or a line that the plan fits in a block. If x is `spare`, it may be overwritten."""
     batch, n, inner, _ = x.shape
     done = 1
     for block in plan.passes(n, inner > 1, device_of(x).shared_bytes):

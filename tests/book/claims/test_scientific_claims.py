@@ -76,12 +76,11 @@ def test_nsight_sees_both_passes_read_but_only_part_of_what_they_write(fft):
     assert found["dram_written_bytes"] < 0.75 * 16 * POINTS
 
 
-def test_an_awkward_length_is_dear_and_cufft_avoids_it_for_small_factors(fft):
+def test_small_factors_cost_little_and_a_prime_length_is_dear(fft):
     run = chapter.recording("fft.lengths")
     smooth, prime = run["2000x2000", "sectors"].p50, run["2039x2039", "sectors"].p50
-    assert smooth == approx(prime, rel=0.15) and prime > 2 * fft[SQUARE, "sectors"].p50
-    assert run.library("2000x2000").p50 < 0.7 * min(smooth, run.library("2039x2039").p50)
-    assert min(run.cases, key=run.versus) == "2000x2000"
+    assert smooth / 2000**2 == approx(fft[SQUARE, "sectors"].p50 / POINTS, rel=0.3)
+    assert prime > 2 * smooth and run.library("2039x2039").p50 > 2 * run.library("2000x2000").p50
 
 
 def test_the_sum_is_on_the_memory_roof_once_it_is_long():
@@ -104,19 +103,16 @@ def test_the_serial_recurrence_costs_its_depth_and_the_scan_its_bytes():
 
 
 @pytest.mark.parametrize(
-    ("name", "case"),
+    "name",
     [
-        ("jacobi.step", "8192"),
-        ("jacobi.step", "odd"),
-        ("fft.lengths", "4096x4096"),
-        ("fft.lengths", "2039x2039"),
-        ("fft.lengths", "2^24"),
-        ("fft.lengths", "1000003"),
-        ("monte_carlo.sizes", "2^26"),
-        ("matrix_power.sizes", "4096"),
-        ("recurrence.sizes", "2048"),
+        "jacobi.step",
+        "fft.ladder",
+        "fft.lengths",
+        "monte_carlo.sizes",
+        "matrix_power.sizes",
+        "recurrence.sizes",
     ],
 )
-def test_at_least_half_the_speed_of_the_library(name, case):
-    """Not at 2000 x 2000, where cuFFT has butterflies of radix 5: the chapter shows that miss."""
-    assert chapter.recording(name).versus(case) >= 0.5
+def test_every_case_is_at_least_half_as_fast_as_the_library(name):
+    run = chapter.recording(name)
+    assert min(map(run.versus, run.cases)) >= 0.5

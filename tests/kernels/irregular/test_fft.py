@@ -6,7 +6,7 @@ import pytest
 import torch
 from helpers import DEVICE
 from kernelbook.kernels.irregular.fft import FFT, rungs
-from kernelbook.kernels.irregular.fft.plan import MOST_THREADS, Plan
+from kernelbook.kernels.irregular.fft.plan import MOST_POINTS, MOST_THREADS, Plan, radices
 
 from kernelbook.errors import Refused
 from kernelbook.launch.device import t4_mode
@@ -35,6 +35,19 @@ def test_long_and_padded_axes_beside_others(shape):
     assert_right(shape)
 
 
+def test_lengths_with_odd_factors():
+    """The columns take radices 10, 5 and 5, and a row is one odd butterfly."""
+    assert_right([250, 9])
+
+
+def test_a_line_with_small_factors_gets_stages_that_multiply_to_its_length():
+    plan = Plan(16, 4)
+    fitting = [n for n in range(2, MOST_POINTS + 1) if plan.fits(n, True, 227 * 1024)]
+    assert {1080, 1920, 2000} < set(fitting) and not {11, 42 * 5, 2039} & set(fitting)
+    assert all(math.prod(radices(n, plan.block(n, True).held)) == n for n in fitting)
+    assert radices(2000, plan.block(2000, True).held) == [20, 20, 5]
+
+
 def test_columns_too_long_for_a_t4_take_two_passes():
     assert len(Plan(16, 4).passes(2048, True, 64 * 1024)) == 2
     with t4_mode():
@@ -54,7 +67,21 @@ def test_the_passes_multiply_to_the_length_and_fit_the_gpu(plan, across, shared_
 @pytest.mark.gpu
 @pytest.mark.parametrize(
     "shape",
-    [[2], [3], [8], [100], [512], [1025], [4096], [4097], [2**25], [3, 5, 7], [1000, 24], [24, 4096]],
+    [
+        [2],
+        [3],
+        [8],
+        [100],
+        [512],
+        [1025],
+        [4096],
+        [4097],
+        [2**25],
+        [3, 5, 7],
+        [1000, 24],
+        [24, 4096],
+        [2187, 28],
+    ],
     ids=str,
 )
 def test_many_lengths(shape):
