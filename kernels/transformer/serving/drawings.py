@@ -1,12 +1,24 @@
 """The serving chapter's drawings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from kernelbook.figures.drawing import arrow, box, frame, key, text
 from kernelbook.figures.style import BLUE, GREEN, GREY, ORANGE, PALE, SKY, Picture, canvas, plain_log_ticks
 from kernelbook.results.run import Run
 
 from .limits import limits
+
+TITLES = {
+    "token_embedding": "embedding",
+    "vector_rmsnorm": "long RMSNorm",
+    "dequantize": "dequantization",
+    "lora_linear": "LoRA",
+    "rotary_embedding": "RoPE",
+    "moe_gating": "router",
+    "swiglu_mlp": "MLP",
+    "top_p": "top-p",
+    "speculative_verify": "verification",
+}
 
 
 def step() -> Picture:
@@ -40,28 +52,28 @@ def step() -> Picture:
 def low_rank() -> Picture:
     with canvas(3.0, "The adapter as more steps of the same sum") as drawing:
         axes = drawing.axes
-        text(axes, 5, 0.5, "Launch 1: h = xAᵀ, split")
+        text(axes, 5, 0.5, "Launch 1: the sum for h, split")
         for part in range(5):
             box(axes, 2 * part, 1.6, 2, 0.9, BLUE)
             box(axes, 2 * part, 3.2, 2, 1.6, ORANGE)
             arrow(axes, (2 * part + 1, 5), (2 * part + 1, 6.6))
             box(axes, 2 * part + 0.3, 6.8, 1.4, 0.9, GREEN)
         text(axes, 5, 2.05, "x", "white")
-        text(axes, 5, 4, "A")
+        text(axes, 5, 4, "Wa")
         text(axes, 5, 8.7, "partial sums of h", GREY, 10)
         text(axes, 19, 0.5, "Launch 2: one longer product")
         for x, y, width, height, colour, name in (
             (13, 1.6, 2, 0.9, GREEN, "sh"),
             (15, 1.6, 10, 0.9, BLUE, "x"),
-            (13, 3.2, 2, 7, ORANGE, "B"),
+            (13, 3.2, 2, 7, ORANGE, "Wb"),
             (15, 3.2, 10, 7, SKY, "W"),
         ):
             box(axes, x, y, width, height, colour)
             text(axes, x + width / 2, y + height / 2, name, "white" if height < 1 else "black")
         frame(axes, 25.5, 10.5)
         drawing.alt = (
-            "On the left, x and A are cut into five slices along the input, each giving a partial sum of h. On the "
-            "right, the scaled h stands beside x and B beside W, so that one product covers both paths."
+            "On the left, x and Wa are cut into five slices along the input, each giving a partial sum of h. On the "
+            "right, the scaled h stands beside x and Wb beside W, so that one product covers both paths."
         )
     return drawing.picture
 
@@ -98,28 +110,28 @@ def descent() -> Picture:
     return drawing.picture
 
 
-def predictions(runs: Sequence[Run]) -> Picture:
-    """Each run is priced by its own GPU."""
+def predictions(runs: Mapping[str, Run]) -> Picture:
+    """`runs` is by operation. Each is priced by its own GPU."""
     looks = {"launch": (ORANGE, "o"), "bytes": (BLUE, "s"), "FLOPs": (GREEN, "D")}
     with canvas(4.4, "Measured time over predicted time") as drawing:
         axes, described = drawing.axes, []
-        for place, run in enumerate(runs):
+        for place, (operation, run) in enumerate(runs.items()):
             ratios = []
             for case in run.cases:
                 found = limits(run, case)
                 ratios.append(run.best(case).p50 / found.total)
                 colour, marker = looks[found.largest]
                 axes.plot(ratios[-1], place, marker, color=colour, alpha=0.8)
-            described.append(f"{run.record['operation']} from {min(ratios):.1f} to {max(ratios):.1f}")
+            described.append(f"{TITLES[operation]} from {min(ratios):.1f} to {max(ratios):.1f}")
         for name, (colour, marker) in looks.items():
             axes.plot([], [], marker, color=colour, label=name)
         axes.axvline(1, color=GREY, linewidth=1)
-        axes.set_yticks(range(len(runs)), [run.record["operation"] for run in runs])
+        axes.set_yticks(range(len(runs)), [TITLES[operation] for operation in runs])
         axes.set(xscale="log", xlabel="measured ÷ predicted, by largest price")
         axes.invert_yaxis()
         axes.grid(axis="y")
         plain_log_ticks(axes.xaxis)
         drawing.legend(3)
         drawing.alt = f"Measured over predicted time: {'; '.join(described)}."
-    origins = "; ".join(dict.fromkeys(run.provenance for run in runs))
+    origins = "; ".join(dict.fromkeys(run.provenance for run in runs.values()))
     return Picture(drawing.png, drawing.alt, f"{origins}.")

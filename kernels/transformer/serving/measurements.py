@@ -14,8 +14,18 @@ from ..vector_norm import VECTOR_RMSNORM
 
 UNPROFILED = [
     Comparison(f"{operation.name}.speed", operation, cases=list(operation.timed))
-    for operation in (EMBEDDING, VECTOR_RMSNORM, ROTARY, DEQUANTIZE, GATING, MLP, SPECULATIVE)
+    for operation in (EMBEDDING, VECTOR_RMSNORM, ROTARY, DEQUANTIZE, MLP, SPECULATIVE)
 ]
+
+INTEGER_UNITS = "sm__inst_executed_pipe_alu.avg.pct_of_peak_sustained_active"
+ROUTER = Comparison(
+    "moe_gating.speed",
+    GATING,
+    cases=list(GATING.timed),
+    profile=["64x16384"],
+    profiled_rungs=["rounds"],
+    metrics=[INTEGER_UNITS],
+)
 ADAPTER = Comparison(
     "lora_linear.speed", LORA, cases=list(LORA.timed), profile=["1x1"], profiled_rungs=["products", "folded"]
 )

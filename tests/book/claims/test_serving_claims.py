@@ -2,9 +2,11 @@
 
 import pytest
 from kernelbook.kernels.transformer.serving.limits import LAUNCH_US, limits
+from kernelbook.kernels.transformer.serving.measurements import INTEGER_UNITS
 from pytest import approx
 
 from kernelbook import catalog, chapter
+from kernelbook.results.counters import Counters
 
 pytestmark = pytest.mark.topic("transformer")
 NAMES = [name for name, found in catalog.operations().items() if found.chapter == "20_serving"]
@@ -46,14 +48,20 @@ def test_the_adapter_costs_launches_and_folding_it_in_saves_them():
     assert 0.4 < extra["products"] / run["no adapter", "products"].p50 < 1.3
     assert extra["folded"] / extra["products"] == approx(0.5, abs=0.1)
     assert [len(run["1x1", rung].counters.launches) for rung in extra] == [4, 2]
-    assert run["1x1", "products"].counters.launches[1]["metrics"]["launch__grid_size"] <= 4
+    _, squeeze, spread, _ = (Counters([launch]) for launch in run["1x1", "products"].counters.launches)
+    assert squeeze["blocks"] <= 4
+    assert squeeze["dram_read_bytes"] == approx(spread["dram_read_bytes"], rel=0.1)
+    assert squeeze["nanoseconds"] == approx(2 * spread["nanoseconds"], rel=0.2)
     assert run.best("1x2048").name == "folded" and run.best("fp32").name == "products"
 
 
-def test_a_router_costs_a_launch_or_two_and_is_short_of_a_copy():
+def test_a_router_costs_a_launch_or_two_and_at_length_is_bound_by_its_instructions():
     run = speed("moe_gating")
     assert run.best("8x2048").p50 < 2.5 * LAUNCH_US
     assert run.copy_share("64x16384") < 0.6
+    seen = run["64x16384", "rounds"].counters
+    assert 1 < seen["warp_instructions"] / (18 * 2**27 / 32) < 2
+    assert seen[INTEGER_UNITS] > max(80, 1.5 * seen["dram_percent"])
 
 
 def test_the_mlp_takes_eight_tokens_for_the_price_of_one():
