@@ -157,7 +157,7 @@ page.source("transformer/block", "overlap.py", folded=True)
 #
 # Python takes longer to launch one of these kernels than the GPU takes to run most of them. [A CUDA graph](02_warps.ipynb) records the launches once, and replays them all in one call. But it records their grids and arguments too, and every step has one more key than the last. Three choices let one recording serve them all.
 #
-# - The cache is allocated at its full capacity, so its address never changes.
+# - The cache is allocated at its full capacity, so its address never changes. (That wastes what a short sequence leaves empty. *PagedAttention* hands out the cache in small pages instead, which the kernel finds through a table. We do not build it.)
 # - A sequence's length is not passed as an argument. It lives in DRAM, where the kernels read it.
 # - Attention always has the same number of programs, and each works out its share of the keys from that length.
 #
@@ -180,7 +180,7 @@ if live:
 # %% [markdown]
 # ### The result
 #
-# The rivals are the same block in PyTorch, with the same stacked matrices. `torch.compile` fuses the small operations, and in its *reduce-overhead* mode replays a graph. In *max-autotune* it also writes and tunes the products. We give all of them an advantage: they are told the cache's length beforehand, so they need no mask and can use the fastest attention. (Live, the next cell spends a minute or two compiling.)
+# The rivals are the same block in PyTorch, with the same stacked matrices. `torch.compile` fuses the small operations, and in its *reduce-overhead* mode replays a graph. In *max-autotune* it also writes and tunes the products. We give all of them an advantage: they are told the cache's length beforehand, so they need no mask and can use the fastest attention. (Live, the next cell is the chapter's slowest, because of that tuning.)
 
 # %%
 step = chapter.measure("llama_decode.step")
@@ -248,10 +248,10 @@ for phase, run, count, heading in (("prefill", prompt, latency.data["tokens"], "
     for result in (result for result in run.results("2048") if result.name in latency.data[phase]):
         found = latency.data[phase][result.name]
         p50, p95 = np.percentile(found["samples_us"], [50, 95])
-        rows.append([result.title, f"{p50:,.0f}", f"{p95:,.0f}", figure3(count / p50 * 1e6), size(found["peak_bytes"]), len(found["kernels"])])
+        rows.append([result.title, f"{p50:,.0f} ({p95:,.0f})", figure3(count / p50 * 1e6), size(found["peak_bytes"]), len(found["kernels"])])
     lengths = f"A prompt of {count:,} tokens, into an empty cache" if phase == "prefill" else f"One token, with {latency.data['tokens']:,} cached"
     note = f"{lengths}; one block, batch 1. Graph breaks under torch.compile: {latency.data['graph_breaks'][phase]}. {latency.provenance}."
-    page.show(Table([heading, "p50, µs", "p95, µs", "Tokens/s", "Peak memory", "Kernels"], rows, [note]))
+    page.show(Table([heading, "p50 (p95), µs", "Tokens/s", "Peak memory", "Kernels"], rows, [note]))
 
 # %% [markdown]
 # There are no graph breaks, so the compiler saw the whole block. Now look at our step *without* its graph. The kernels are the same, yet it loses to both compiled versions, because the GPU spends most of its time waiting for Python. Eager PyTorch suffers likewise. No work on the kernels would have shown in this table until the graph was there.
@@ -264,7 +264,9 @@ for phase, run, count, heading in (("prefill", prompt, latency.data["tokens"], "
 #
 # Decode now runs at the speed of memory, so no better kernel can help much. What remains is to get more tokens from each byte, and there are two ways.
 #
-# **Batching** sends several sequences through the weights together. The products switch to tensor cores, and RMSNorm goes back to a launch of its own. But each sequence brings its own cache. **Quantizing** stores each weight in INT8, with one fp32 scale for each row, which the epilogue applies. A step reads the weights once and every sequence's cache, and makes a token for each sequence. On an H100, by batch × cached tokens:
+# **Batching** sends several sequences through the weights together. The products switch to tensor cores, and RMSNorm goes back to a launch of its own. But each sequence brings its own cache. **Quantizing** stores each weight in INT8, with one fp32 scale for each row, which the epilogue applies to its fp32 sum. A row's largest weight becomes ±127 and the rest are rounded to nearest, so nothing saturates. There is no zero point, and the scales add four bytes to a row of thousands.
+#
+# A step reads the weights once and every sequence's cache, and makes a token for each sequence. On an H100, by batch × cached tokens:
 
 # %%
 # NBVAL_CHECK_OUTPUT

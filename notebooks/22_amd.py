@@ -97,7 +97,7 @@ live = chapter.begin(mode)
 #
 # A SIMD (single instruction, multiple data) is a quarter of a CU, with its own registers and wavefronts, as a scheduler has in an SM. AMD's *wavefront* has nothing to do with Nsight's, which is one turn of shared memory or L1. A CU also has a *scalar unit*, with registers of its own, for values that are the same in every lane: the address of a row, a loop's counter, the mask of active lanes.
 #
-# The second row is the one that breaks programs. A CUDA kernel has 32 written all over it, in shuffles, in ballot masks and in `threadIdx.x % 32`, and a port to HIP must find every one. Here is our softmax again. Look for the width of a warp in it.
+# The table's second row is the one that breaks programs. A CUDA kernel has 32 written all over it, in shuffles, in ballot masks and in `threadIdx.x % 32`, and a port to HIP must find every one. Here is our softmax again. Look for the width of a warp in it.
 
 # %% tags=["remove-input"]
 page.source(SOFTMAX, "fused", start="@triton.jit", stop="def fused")
@@ -311,7 +311,7 @@ page.say(
 #
 # ## Running it on an MI300X
 #
-# Install a ROCm build of PyTorch, which brings Triton with it. Then install Kernelbook with no extra, since the extras for GPUs are NVIDIA's.
+# Several cloud providers rent one by the hour. Install a ROCm build of PyTorch, which brings Triton with it. Then install Kernelbook with no extra, since the extras for GPUs are NVIDIA's.
 #
 # ```sh
 # pip install .
