@@ -19,15 +19,45 @@ def machine() -> Picture:
         arrow(axes, (7.5, 10.2), (7.5, 8))
         arrow(axes, (10.5, 8), (10.5, 10.2))
         box(axes, 0, 10.2, 18, 2, ORANGE)
-        text(axes, 9, 11.25, "HBM: bandwidth, latency")
+        text(axes, 9, 11.25, "DRAM: bandwidth, latency")
         arrow(axes, (18, 4.3), (20, 4.3))
         box(axes, 20, 2.3, 4, 4, PALE)
         text(axes, 22, 4.3, "next\nchip")
         text(axes, 21.4, 7.3, "a ring of links", GREY, 10)
         frame(axes, 24.6, 12.5)
         drawing.alt = (
-            "A chip holds an array of multipliers and an SRAM. Tiles move between the SRAM and HBM, and a link "
+            "A chip holds an array of multipliers and an SRAM. Tiles move between the SRAM and DRAM, and a link "
             "leads to the next chip in a ring."
+        )
+    return drawing.picture
+
+
+def dataflows() -> Picture:
+    with canvas(3.6, "One cycle of a 4 × 4 array") as drawing:
+        axes = drawing.axes
+        for left, title, held in ((0, "output-stationary", GREEN), (12, "weight-stationary", ORANGE)):
+            text(axes, left + 5, 0.3, title)
+            for i in range(4):
+                box(axes, left + 1, 4 + i, 1, 1, BLUE)
+                arrow(axes, (left + 2, 4.5 + i), (left + 3.4, 4.5 + i))
+                for j in range(4):
+                    box(axes, left + 3.4 + j, 4 + i, 1, 1, held)
+        for j in range(4):
+            box(axes, 3.4 + j, 1.7, 1, 1, ORANGE)
+            arrow(axes, (3.9 + j, 2.7), (3.9 + j, 4))
+            arrow(axes, (15.9 + j, 8), (15.9 + j, 9.3))
+            box(axes, 15.4 + j, 9.3, 1, 1, GREEN)
+        for x, y, words in (
+            (9.3, 2.2, "from a\nrow of B"), (1.7, 9.1, "from a\ncolumn of A"), (9, 6, "sums\nstay"),
+            (13.5, 2.9, "from a\nrow of A"), (21.2, 6, "weights\nstay"), (21.3, 9.8, "to a row\nof sums"),
+        ):  # fmt: skip
+            text(axes, x, y, words, GREY, 10)
+        key(axes, {BLUE: "A", ORANGE: "B, the weights", GREEN: "sums"})
+        frame(axes, 23, 10.8)
+        drawing.legend(3)
+        drawing.alt = (
+            "Two arrays of four by four multipliers. In the first the sums stay, and four values of A and four of B "
+            "enter in each cycle. In the second the weights stay, four values of A enter, and four sums leave."
         )
     return drawing.picture
 
@@ -49,11 +79,11 @@ def fused_kernel() -> Picture:
             (x, y, _), (to_x, to_y, _) = nodes[source], nodes[target]
             arrow(axes, (x + 3.8, y + 1), (to_x, to_y + 1 + (y - to_y) / 3))
         arrow(axes, (14, 4), (16, 6))
-        key(axes, {ORANGE: "a whole matrix, in HBM", SKY: "one tile, in SRAM"})
+        key(axes, {ORANGE: "a whole matrix, in DRAM", SKY: "one tile, in SRAM"})
         frame(axes, 24.3, 10.3)
         drawing.legend()
         drawing.alt = (
-            "The normalized input and two weight matrices come from HBM. The gate and up products, SiLU and the "
+            "The normalized input and two weight matrices come from DRAM. The gate and up products, SiLU and the "
             "multiplication exist only as tiles in SRAM, and only their result goes back."
         )
     return drawing.picture

@@ -65,15 +65,11 @@ from pathlib import Path
 
 import kernelbook as kb
 from kernelbook import catalog, chapter, page, paths
+from kernelbook.figures.tables import Table, duration
 
 live = chapter.begin(mode)
 scratch = Path(tempfile.mkdtemp())
-records = (
-    "sgemm.ladder", "matrix_copy.rungs", "matrix_add.rungs", "vector_add.rungs", "transpose.rungs",
-    "reverse.rungs", "interleave.rungs", "color_inversion.rungs", "grayscale.rungs", "clip.rungs",
-    "relu.rungs", "leaky_relu.rungs", "sigmoid.rungs", "silu.rungs", "geglu.rungs", "swiglu_vector.rungs",
-    "conv.counters", "prefill.ladder", "prefill.speed", "decode.speed",
-)  # fmt: skip
+records = ("transpose.rungs", "matrix_copy.rungs", "vector_add.rungs", "sgemm.ladder", "conv.counters", "prefill.ladder", "prefill.speed", "decode.speed")
 origins = dict.fromkeys(chapter.recording(name).provenance for name in records)
 page.say(f"The examples use the book's own results: {'; '.join(origins)}.")
 
@@ -100,12 +96,19 @@ def display(log, kind, pages=1):
 # | Hypothesis | "Memory access is inefficient." | a cause, with a count that the code implies |
 # | Next | "Optimize further." | one change, and which counter it should move |
 #
-# Write the last two *before* you make the change. A guess that turned out wrong, with the measurement that refuted it, is one of the best things that a log can hold. And work out the floor first, since every step will be judged against it. Our example is the transpose from the chapter on coalescing:
+# Write the last two *before* you make the change. A guess that turned out wrong, with the measurement that refuted it, is one of the best things that a log can hold.
+#
+# Before the first step, work out the *floor*: the least time that the problem allows. Every step will be judged against it. Our example is the transpose from [the chapter on coalescing](05_coalescing.ipynb), of $8192 \times 8192$ floats. It does no arithmetic, and must read each float once and write it once.
 
 # %%
 # NBVAL_CHECK_OUTPUT
 least_bytes = 2 * 4 * 8192**2
-print(f"{least_bytes / 1e6:.0f} MB must move, so the floor is the time to copy as much")
+print(f"{least_bytes / 1e6:.0f} MB must move")
+
+# %% tags=["remove-input"]
+transposes = chapter.recording("transpose.rungs")
+floor_us = least_bytes / transposes.b_copy * 1e6
+page.say(f"A plain copy moves that much in {duration(floor_us)} on the {transposes.gpu}, and that is our floor.")
 
 # %% [markdown]
 # ## A work log
@@ -116,45 +119,63 @@ print(f"{least_bytes / 1e6:.0f} MB must move, so the floor is the time to copy a
 log = kb.Log("example-transpose")
 log.step(
     "Naive", operation="transpose", rung="naive",
-    structure="A thread moves one element. Lanes run along a row of the input.",
-    statistics="Sectors a request, and the throughput of L2 and of DRAM.",
-    conclusion="DRAM is nearly idle and L2 is busy. Loads are coalesced, and stores are not.",
-    hypothesis="Lanes store down a column, so each should touch a sector of its own: "
-    "32 a request, as counted. L2 is limited by these partial writes.",
-    next="Turn the corner in shared memory. Sectors a store should fall to 4.",
+    structure="A thread moves one element. Lanes run along a row.",
+    statistics="Sectors a request; throughput of L2 and of DRAM.",
+    conclusion="DRAM is nearly idle and L2 is busy. "
+    "Loads are coalesced, and stores are not.",
+    hypothesis="Lanes store down a column, so each should touch a "
+    "sector of its own. L2 is limited by these partial writes.",
+    next="Turn the corner in shared memory. "
+    "Sectors a store should fall from 32 to 4.",
 )
 
 # %% [markdown]
-# Notice that the words hold no measured figures. The hand-in puts those beside them, so they cannot be mistyped or left behind by a new run. The numbers that do appear are predictions.
+# Notice that the words hold no measured figures. The hand-in puts those beside them, so they cannot be mistyped or left behind by a new run. The numbers that do appear are predictions. Each conclusion below says whether the last prediction held.
 
 # %%
 log.step(
     "Tiled", operation="transpose", rung="tiled",
-    structure="A block stages a 32 × 32 tile in shared memory, and writes it out by columns.",
-    statistics="Throughput of L1, and wavefronts for each shared load.",
-    conclusion="Stores are coalesced as predicted, but DRAM is still not busy. L1 is.",
-    hypothesis="A column of the tile lies in one bank, so reading it takes 32 turns.",
-    next="Pad each row by one float. Wavefronts a load should fall to 1.",
+    structure="A block stages a 32 × 32 tile in shared memory, "
+    "and writes it out by columns.",
+    statistics="Throughput of L1, and wavefronts a shared load.",
+    conclusion="Stores are coalesced as predicted, "
+    "but DRAM is still not busy. L1 is.",
+    hypothesis="A column lies in one bank, so it takes 32 turns.",
+    next="Pad each row by one float. Wavefronts should fall to 1.",
 )
 log.step(
     "Padded", operation="transpose", rung="padded",
-    structure="The same, with rows of 33 floats, so that a column meets every bank.",
+    structure="The same, with rows of 33 floats.",
     statistics="Throughput of DRAM, and the longest stall.",
-    conclusion="The conflicts are gone. Warps now wait for DRAM, which is not yet full.",
+    conclusion="The conflicts are gone. "
+    "Warps now wait for DRAM, which is not yet full.",
     hypothesis="Four floats a thread keep too few bytes in flight.",
-    next="Move float4s, four to a thread. DRAM's throughput should reach a copy's.",
+    next="Move four float4s a thread. The time should reach the floor.",
 )
-log.step(
+_ = log.step(
     "Sixteen bytes at a time", operation="transpose", rung="vector",
-    structure="A thread turns a 4 × 4 square in registers. Every access is a float4.",
+    structure="A thread turns a 4 × 4 square in registers. "
+    "Every access is a float4.",
     statistics="DRAM's throughput and traffic.",
-    conclusion="It moves the least bytes possible, at about the speed of a copy.",
+    conclusion="It moves the least bytes, at about a copy's speed.",
     hypothesis="DRAM is now the limit.",
     next="Nothing, within this kernel.",
 )
 
 # %% [markdown]
-# Running one of these cells again is safe. It updates the words, and leaves the step's code and measurements as they were first logged, even if the file has changed since.
+# Here are the three predictions beside the measurements. This is what a grader looks for: not that the time fell, but that it fell for the reason you gave.
+
+# %% tags=["remove-input"]
+tiled, padded, vector = (transposes["256 MiB", rung] for rung in ("tiled", "padded", "vector"))
+rows = [
+    ["Sectors a store, with a tile", "4", f"{tiled.counters['store_sectors'] / tiled.counters['store_requests']:.1f}"],
+    ["Wavefronts a load, with padding", "1", f"{padded.counters['shared_load_wavefronts'] / padded.counters['shared_loads']:.1f}"],
+    ["Time, with float4s", duration(floor_us), duration(vector.p50)],
+]
+page.show(Table(["After the change", "Predicted", "Measured"], rows, [f"{transposes.provenance}."]))
+
+# %% [markdown]
+# Running one of these cells again is safe. It updates the words, and leaves the step's code and measurements as they were first logged, even if the file has changed since. Log only the steps that taught you something; nobody wants to read every change of a block size.
 #
 # ### Why you stopped
 #
@@ -163,10 +184,18 @@ log.step(
 # %%
 _ = log.answer(
     authors="Kernelbook",
-    stopped="A transpose must read and write every byte once, as a copy does, and the last step "
-    "is within a few per cent of a copy. The only larger gain is not to transpose at all, by "
-    "letting the next kernel read its input the other way round.",
+    stopped="A transpose must read and write every byte once, as a "
+    "copy does, and the last step is within a few per cent of a copy. "
+    "The only larger gain is not to transpose at all, by letting the "
+    "next kernel read its input the other way round.",
 )
+
+# %% [markdown]
+# ### If a language model helped
+#
+# Some courses allow one, and ask how it went. Answer with `llm=`, and keep what you asked in each step's `prompts=`. Say which job it did: writing code, proposing changes, or reading a profile. Then treat what it told you as you would a guess of your own, and say which counter bore it out or refuted it. If it hands you a fast kernel at once, you still owe the reader the floor, and the reason why that kernel is near it. Run the checker before the timer, since [a wrong kernel can look very fast](32_kernelbench.ipynb).
+#
+# ### The hand-in
 
 # %% tags=["remove-input"]
 page.say("`log.handin(\"worklog\")` now makes the zip file, and lists what we have left unanswered. Here is its first page.")
@@ -184,7 +213,7 @@ samples = paths.content() / "notebooks" / "samples"
 print((samples / "queue_benchmark.txt").read_text())
 kb.Log("example-queue").step(
     "Two kernels",
-    source=[catalog.root() / "fusion/rmsnorm" / name for name in ("unfused.py", "fused.py")],
+    source=catalog.root() / "fusion/rmsnorm/unfused.py",
     benchmark=samples / "queue_benchmark.txt",
     profile=samples / "queue_summary.txt",
 )
@@ -206,7 +235,7 @@ kb.Log("example-program").step(
 # %% [markdown]
 # ## The mini-project
 #
-# This report asks five questions about six workloads: two convolutions, and attention's prefill and decode at two lengths. With a program of your own, a manifest names them. In the harness they are recognised by their sizes, and logging a step again with another case adds that case to it. Here are the first and last fp32 kernels of the chapters on convolution and attention.
+# A report for UCLA's CS259 answers five questions about six workloads: two convolutions, and attention's prefill and decode at two lengths. With a program of your own, a manifest names them. In the harness they are recognized by their sizes, and logging a step again with another case adds that case to it. Here are the first and last fp32 kernels of the chapters on [convolution](17_convolution.ipynb) and [attention](18_attention.ipynb).
 
 # %%
 mini = kb.Log("example-mini-project")
@@ -223,35 +252,48 @@ for name, operation, rung, cases in (
         mini.step(name, operation=operation, rung=rung, case=case)
 
 # %% [markdown]
-# The tables will hold every count and time, so an answer should say what a table cannot: where a count comes from, why two workloads differ, and what failed.
+# The tables will hold every count and time, so an answer should say what a table cannot: where a count comes from, why two workloads differ, and what failed. Here are the five answers for convolution. Attention's are folded away below them.
 
 # %%
 _ = mini.answer(
     authors="Kernelbook",
-    conv_strategy="A block owns 16 strips of 14 pixels by 64 output channels, and a thread one strip "
-    "by 8 channels. Blocks grow with the batch and the image. Conv2's image is small, so its sum "
-    "is also split among blocks, which costs a second launch.",
-    attention_strategy="In prefill a block owns a tile of queries and a chunk of keys. In decode it "
-    "owns a chunk of the cache. Both scale with length, but the output tile must fit in "
-    "registers, which limits the size of a head.",
-    conv_flops="Each of B·Ny·Nx·Nn outputs takes 9·Ni multiply-adds of two FLOPs each.",
-    attention_flops="A query and a key cost 2D FLOPs for the score and 2D for the value. Prefill has "
-    "S(S + 1)/2 such pairs, and decode has C. The softmax is not counted.",
-    conv_time="Conv2 has a quarter of the work, and runs at a slightly lower rate because its "
-    "partial sums must be added up afterwards.",
-    attention_time="Both short workloads run at lower rates than the long ones: starting, "
-    "finishing and merging take a larger share of their time.",
-    conv_roofline="Both are far right of the ridge. Conv1 moves about its least bytes. Conv2 moves "
-    "more, because of its partial sums, but fewer bytes would make neither faster.",
-    attention_roofline="Prefill is compute-bound, even at 4096, where partial outputs double its "
-    "traffic. Only tensor cores can gain much. Decode reads "
-    "each byte once, so its two intensities agree. It is memory-bound, and held back by fixed costs.",
-    conv_optimizations="Register tiles mattered most. Shared tiles alone were slower than none, "
-    "until padding removed their bank conflicts. Splitting Conv1's sum does not help: it "
-    "fills the GPU already.",
-    attention_optimizations="Splitting the keys among blocks mattered most, since one head cannot "
-    "fill the GPU. The online softmax alone saved memory and lost time: with a thread to a query "
-    "there are too few threads.",
+    conv_strategy="A block owns 16 strips of 14 pixels by 64 filters, "
+    "and a thread one strip by 8. Blocks grow with the batch and the "
+    "image. Conv2's image is small, so its sum is also split among "
+    "blocks, which costs a second launch.",
+    conv_flops="Each output takes 9 multiply-adds for each input "
+    "channel, so FLOPs = 2 × 9 × channels × filters × pixels × batch.",
+    conv_time="Conv2 has a quarter of the work, and runs at a slightly "
+    "lower rate because its partial sums must be added up afterwards.",
+    conv_roofline="Both are far right of the ridge. Conv1 moves about "
+    "its least bytes. Conv2 moves more, because of its partial sums, "
+    "but fewer bytes would make neither faster.",
+    conv_optimizations="Register tiles mattered most. Shared tiles "
+    "alone were slower than none, until padding removed their bank "
+    "conflicts. Splitting Conv1's sum does not help: it fills the GPU "
+    "already.",
+)
+
+# %% tags=["hide-input"]
+_ = mini.answer(
+    attention_strategy="In prefill a block owns a tile of queries and "
+    "a chunk of keys. In decode it owns a chunk of the cache. Both "
+    "scale with length, but the output tile must fit in registers, "
+    "which limits the size of a head.",
+    attention_flops="With heads of size d, a query and a key cost 2d "
+    "FLOPs for the score and 2d for the value. With S tokens, prefill "
+    "has S(S + 1)/2 such pairs and decode S. Softmax is not counted.",
+    attention_time="Both short workloads run at lower rates than the "
+    "long ones: starting, finishing and merging take a larger share "
+    "of their time.",
+    attention_roofline="Prefill is compute-bound, even at 4096, where "
+    "partial outputs double its traffic. Only tensor cores can gain "
+    "much. Decode reads each byte once, so its two intensities agree. "
+    "It is memory-bound, and held back by fixed costs.",
+    attention_optimizations="Splitting the keys among blocks mattered "
+    "most, since one head cannot fill the GPU. The online softmax "
+    "alone saved memory and lost time: with a thread to a query there "
+    "are too few threads.",
 )
 
 # %% tags=["remove-input"]
@@ -260,24 +302,30 @@ display(mini, "miniproject", pages=2)
 # %% [markdown]
 # ## One page
 #
-# A profile report is for a reader who has two minutes and will challenge any number. It takes the log's last kernel through the four panels of the chapter on reading Nsight, and shows the three steps that gained most, with the counters before and after. Each answer should say what a figure *means*, since the figure is already there. Here it is for four rungs of the SGEMM ladder.
+# A profile report is for a reader who has two minutes and will challenge any number. It takes the log's last kernel through the four panels of [the chapter on reading Nsight](07_reading_nsight.ipynb), and shows the three steps that gained most, with the counters before and after. Each answer should say what a figure *means*, since the figure is already there. Here it is for four rungs of [the SGEMM ladder](12_sgemm.ipynb).
 
 # %%
 product = kb.Log("example-sgemm")
-for name, rung, structure in (
+for name, rung, change in (
     ("Naive", "naive", "One thread for each output."),
-    ("Coalesced", "coalesced", "Lanes run along a row of C, so a warp reads B in whole sectors."),
-    ("Register tiles", "thread_tile", "Tiles go through shared memory, and a thread owns 8 × 8 outputs."),
-    ("Pipelined", "double_buffer", "Wide loads, no conflicts, and the next tile is fetched early."),
+    ("Coalesced", "coalesced", "Lanes run along a row of B and of C."),
+    ("Register tiles", "thread_tile", "A thread owns 8 × 8 outputs."),
+    ("Pipelined", "double_buffer", "Wide loads, fetched a tile ahead."),
 ):
-    product.step(name, operation="sgemm", rung=rung, case="2048", structure=structure)
+    product.step(
+        name, operation="sgemm", rung=rung, case="2048", structure=change
+    )
 _ = product.answer(
     authors="Kernelbook",
-    speed_of_light="Arithmetic is the limit. Occupancy is low by design: the registers hold the tile.",
-    memory="A and B are read from DRAM once. Most of C is still in L2 when the kernel ends.",
-    stalls="Hardly anything. The longest stall is a ready warp waiting for its turn.",
-    roofline="It is far right of the ridge. What is left goes to instructions that are not FMAs, "
-    "and to cycles that two warps a scheduler cannot fill.",
+    speed_of_light="Arithmetic is the limit. "
+    "Occupancy is low by design: the registers hold the tile.",
+    memory="A and B are read from DRAM once. "
+    "Most of C is still in L2 when the kernel ends.",
+    stalls="Hardly anything. "
+    "The longest stall is a ready warp waiting for its turn.",
+    roofline="It is far right of the ridge. What is left goes to "
+    "instructions that are not FMAs, and to cycles that two warps a "
+    "scheduler cannot fill.",
 )
 
 # %% tags=["remove-input"]
@@ -288,34 +336,36 @@ display(product, "profile")
 #
 # ## A stage report, and a portfolio
 #
-# A stage report looks across a family of operations: are they all right, all measured, and up to the course's bars? It scores a log against a 100-point rubric. Three of the categories are counted from the log, and three need judgement, so you score those yourself and they are labelled as self-assessed. The book's rungs earn you no points. Here is the book's own stage on memory.
+# The book's operations fall into five families, or *stages*. A stage report looks across one: are its kernels all right, all measured, and up to the course's bars? It scores a log against a 100-point rubric. Three of the categories are counted from the log. Three need judgement, so you score those yourself, and they are labelled as self-assessed.
+#
+# Make the report early, and it serves as a list of what is left to do. Here is the first stage with only three of its fifteen operations logged, and one of those still in its poor form. (These are the book's rungs. Beside kernels of your own they would be left out, and earn you nothing.)
 
 # %%
 stage = kb.Log("example-memory")
-for operation in catalog.operations().values():
-    if operation.chapter == "05_coalescing":
-        for rung in operation.rungs:
-            stage.step(f"{operation.name}, {rung.name}", operation=operation, rung=rung.name)
+stage.step("Copy", operation="matrix_copy", rung="vector")
+stage.step("Addition", operation="vector_add", rung="vector")
+stage.step("Transpose", operation="transpose", rung="naive")
 _ = stage.answer(
     authors="Kernelbook",
-    findings="Scattered stores cost most, and too few bytes in flight came next. "
-    "With both cured, every operation runs at about the speed of a copy.",
-    diagnosis=16, reproducibility=8, explanation=4,
+    findings="With wide loads, the copy and the addition run at a "
+    "copy's speed. The transpose's stores are still scattered.",
+    diagnosis=6, reproducibility=8, explanation=2,
 )
 
 # %% tags=["remove-input"]
 display(stage, "stage")
 
 # %% [markdown]
-# We held back points for diagnosis because the scalar reversal is slower than the other scalar kernels, and the chapter does not explain why. We held back others because everything was recorded on one kind of GPU.
+# The gates say where to work next: the transpose misses its bar, and the other two are finished. [The book's own stage reports](../book/stage-reports.md) show all five complete.
 #
-# A portfolio is the same material as files: for each log, a folder with the code of every step, its Nsight reports, a README with the numbers, and a script that measures it all again.
+# A portfolio is the same material as files: for each log, a folder with the code of every step, its Nsight reports, a README with the numbers, and a script that measures it all again. These are its files for our work log, leaving out the later steps.
 
 # %%
-made = log.handin("portfolio", tempfile.mkdtemp(dir=scratch))
+made = log.handin("portfolio", out=tempfile.mkdtemp(dir=scratch))
 for path in made.files:
-    if "step2" not in str(path) and "step3" not in str(path):
-        print(path.relative_to(made.folder).as_posix())
+    name = path.relative_to(made.folder).as_posix()
+    if "step1" in name or "step" not in name:
+        print(name)
 
 # %% [markdown]
 # ## Summary
@@ -348,5 +398,5 @@ page.answer(
 # %% [markdown]
 # ## Further reading
 #
-# - The reference page "Logs and hand-ins", for every argument and for the same things from a shell.
+# - [Logs and hand-ins](../docs/handins.md), for every argument and for the same things from a shell.
 # - Hoefler and Belli, "Scientific benchmarking of parallel computing systems", 2015, on reporting measurements so that others can trust them.

@@ -16,7 +16,7 @@
 #
 # For an assignment that asks for the steps by which you made a kernel fast, as one zip file with `handin.pdf` and the code of each step.
 #
-# Download this notebook and fill it in. Empty answers erase nothing, and any cell can be run again. Making the PDF needs `%pip install typst noto-cjk-sans-jp-regular`.
+# Download this notebook and fill it in. Empty answers erase nothing, and any cell can be run again. [Writing it up](35_writing_it_up.ipynb) has a worked example. Making the PDF needs `%pip install typst noto-cjk-sans-jp-regular`.
 
 # %% tags=["parameters", "remove-cell"]
 mode = ""  # "live", "recorded", or empty to go live if there is a GPU
@@ -67,8 +67,9 @@ log = kb.Log("my-work-log")
 # ## Steps
 #
 # Copy this cell for each step, and give each a new name. Put your source file beside the notebook, and paste the queue's output between the quotes; `profile` can also be the name of an `.ncu-rep` file.
+#
 # Once a step has a measurement, its code and figures stay as they are unless you add `replace=True`.
-# To measure in the book's harness, replace the three lines of evidence with `kernel=my_kernel, operation="sgemm"`.
+# To measure on a GPU of your own, replace `source`, `benchmark` and `profile` with `kernel=my_kernel, operation="sgemm"`.
 
 # %%
 if Path("submission.py").exists():
@@ -77,11 +78,11 @@ if Path("submission.py").exists():
         source="submission.py",
         benchmark=r"""""",
         profile=r"""""",
-        structure=r"""""",   # What does a block own, and what does a thread own?
+        structure=r"""""",   # What does a block own? And a thread?
         statistics=r"""""",  # Which counters did you look at?
         conclusion=r"""""",  # What do they show?
-        hypothesis=r"""""",  # What limits the speed, and how do you know?
-        next=r"""""",        # What will you change, and which counter should move?
+        hypothesis=r"""""",  # What is the limit? How do you know?
+        next=r"""""",        # What change, to move which counter?
         prompts=r"""""",     # If you wish: what you asked an LLM.
     ))
 
@@ -91,7 +92,7 @@ if Path("submission.py").exists():
 # %%
 log.answer(
     authors=[""],
-    stopped=r"""""",  # Why did you stop? How far are you from the floor?
+    stopped=r"""""",  # Why did you stop? How near is the floor?
     llm=r"""""",      # Did an LLM help, and with what?
 )
 

@@ -16,7 +16,7 @@
 #
 # For the mini-project that asks five questions about six workloads, as a PDF with your CUDA sources beside it.
 #
-# Download this notebook and fill it in. Empty answers erase nothing, and any cell can be run again. Making the PDF needs `%pip install typst noto-cjk-sans-jp-regular`.
+# Download this notebook and fill it in. Empty answers erase nothing, and any cell can be run again. [Writing it up](35_writing_it_up.ipynb) has a worked example. Making the PDF needs `%pip install typst noto-cjk-sans-jp-regular`.
 
 # %% tags=["parameters", "remove-cell"]
 mode = ""  # "live", "recorded", or empty to go live if there is a GPU
@@ -66,33 +66,51 @@ log = kb.Log("my-mini-project")
 # %% [markdown]
 # ## Steps
 #
-# Profile each program where the GPU is, and bring the reports back:
+# Check each program's answers first, against the course's CPU reference, since a profile cannot show whether they are right. Then profile each program where the GPU is, and bring the reports back:
 #
 # ```sh
 # ncu --set full --clock-control none -o conv ./conv
 # ncu --set full --clock-control none -o attention ./attention
 # ```
 #
+# `--set full` runs each kernel dozens of times. If that is too slow, as it may be for a naive prefill of 65,536 tokens, collect only the four counters that the report needs. `--kernel-name NAME` leaves out other kernels.
+#
+# ```sh
+# ncu --clock-control none -o attention --metrics \
+# gpu__time_duration.sum,dram__bytes_read.sum,dram__bytes_write.sum,\
+# smsp__sass_thread_inst_executed_op_ffma_pred_on.sum ./attention
+# ```
+#
+# Such a profile may not say where the roofs are. If the report asks for them, begin the manifest with `gpu = "T4"`, or with `peak_tflops` and `bandwidth_gbs` from your GPU's datasheet. [The roofline](04_roofline.ipynb) works both out from the figures that CUDA's `deviceQuery` sample prints.
+#
 # Change the kernels' names in each manifest to yours. `launch` counts a kernel's launches from 1, so skip any that only warm up. Copy a cell for each optimization that you try, with a new name. The report takes each workload from the last step that has it, so end with your best.
 
 # %%
+manifest = """
+batch = 16
+[workloads]
+conv1 = { kernel = "conv", launch = 1 }
+conv2 = { kernel = "conv", launch = 2 }
+"""
 if Path("conv.ncu-rep").exists():
-    print(log.step("Naive convolution", source="conv.cu", profile="conv.ncu-rep", manifest="""
-        batch = 16
-        [workloads]
-        conv1 = { kernel = "conv", launch = 1 }
-        conv2 = { kernel = "conv", launch = 2 }
-    """))
+    print(log.step(
+        "Naive convolution",
+        source="conv.cu", profile="conv.ncu-rep", manifest=manifest,
+    ))
 
 # %%
+manifest = """
+[workloads]
+prefill_4096 = { kernel = "prefill", launch = 1 }
+prefill_65536 = { kernel = "prefill", launch = 2 }
+decode_4096 = { kernel = "decode", launch = 1 }
+decode_65536 = { kernel = "decode", launch = 2 }
+"""
 if Path("attention.ncu-rep").exists():
-    print(log.step("Naive attention", source="attention.cu", profile="attention.ncu-rep", manifest="""
-        [workloads]
-        prefill_4096 = { kernel = "prefill", launch = 1 }
-        prefill_65536 = { kernel = "prefill", launch = 2 }
-        decode_4096 = { kernel = "decode", launch = 1 }
-        decode_65536 = { kernel = "decode", launch = 2 }
-    """))
+    print(log.step(
+        "Naive attention",
+        source="attention.cu", profile="attention.ncu-rep", manifest=manifest,
+    ))
 
 # %% [markdown]
 # ## The five questions

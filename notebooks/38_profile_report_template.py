@@ -16,7 +16,7 @@
 #
 # For one page on your best kernel: speed of light, memory, stalls, roofline, and three optimizations with their counters before and after.
 #
-# Download this notebook and fill it in. Empty answers erase nothing, and any cell can be run again. Making the PDF needs `%pip install typst noto-cjk-sans-jp-regular`.
+# Download this notebook and fill it in. Empty answers erase nothing, and any cell can be run again. [Writing it up](35_writing_it_up.ipynb) has a worked example. Making the PDF needs `%pip install typst noto-cjk-sans-jp-regular`.
 
 # %% tags=["parameters", "remove-cell"]
 mode = ""  # "live", "recorded", or empty to go live if there is a GPU
@@ -77,7 +77,8 @@ versions = {  # each file, and a sentence on what it changed
 }
 for file, change in versions.items():
     if Path(file).exists():
-        print(log.step(Path(file).stem, kernel=file, operation="sgemm", structure=change))
+        name = Path(file).stem
+        print(log.step(name, kernel=file, operation="sgemm", structure=change))
 
 # %% [markdown]
 # ## The four panels

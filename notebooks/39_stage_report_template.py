@@ -12,11 +12,11 @@
 # ---
 
 # %% [markdown]
-# # Template: a stage report and a portfolio
+# # Template: a portfolio and a stage report
 #
-# For a report on a family of operations, with gates, raw data and a 100-point rubric, and for a folder of code, reports and numbers to go with it.
+# Use the first half for a ladder of versions of one kernel, handed in as a folder of code, reports and numbers. Use the second for a family of operations, handed in as a report with gates, raw data and a 100-point rubric.
 #
-# Download this notebook and fill it in. Empty answers erase nothing, and any cell can be run again. Making the PDF needs `%pip install typst noto-cjk-sans-jp-regular`.
+# Download this notebook and fill it in. Empty answers erase nothing, and any cell can be run again. [Writing it up](35_writing_it_up.ipynb) has a worked example. Making the PDF needs `%pip install typst noto-cjk-sans-jp-regular`.
 
 # %% tags=["parameters", "remove-cell"]
 mode = ""  # "live", "recorded", or empty to go live if there is a GPU
@@ -60,40 +60,69 @@ if importlib.util.find_spec("kernelbook") is None:
 from pathlib import Path
 
 import kernelbook as kb
-
-log = kb.Log("my-stage")
+from kernelbook import catalog
 
 # %% [markdown]
-# ## Steps
+# Each kernel is a `.cu` file with a `// Launch:` line, or a `.py` file with a function called `run`, as in [your own kernels](../book/your-kernels.md). With a GPU, each is checked, timed and profiled. With none it is only checked, and running the cell again on a GPU adds the rest.
 #
-# Name each of your files after its operation, as in `vector_add.cu`; `kernelbook list` gives the names. With a GPU, each is checked, timed and profiled. With none it is only checked, and running this cell again on a GPU adds the rest.
+# ## A ladder, as a portfolio
+#
+# List your versions, oldest first. For the seven sums, the operation is `"reduce"` and the only case is `"2^24"`.
 
 # %%
-for file in sorted(Path().glob("*.cu")):
-    print(log.step(file.stem, kernel=file, operation=file.stem))
+ladder = kb.Log("my-ladder")
+operation, cases = "sgemm", ["512", "1024", "2048", "4096"]
+versions = {  # each file, and a sentence on what it changed
+    "sgemm_01_naive.cu": r"""""",
+    "sgemm_02_coalesced.cu": r"""""",
+}
+for file, change in versions.items():
+    for case in cases if Path(file).exists() else []:
+        print(ladder.step(
+            Path(file).stem, kernel=file,
+            operation=operation, case=case, structure=change,
+        ))
 
 # %% [markdown]
-# ## Your assessment
+# The README has each step's time, its rate, and its speed over the step before and against the library. To put several ladders in one portfolio, give each a log of its own and run `kernelbook handin portfolio LOG LOG`.
+
+# %%
+if len(ladder):
+    ladder.answer(authors=[""])
+    made = ladder.handin("portfolio")
+    print(made)
+
+# %% [markdown]
+# ## A stage
 #
+# Name each of your files after its operation, as in `vector_add.cu` or `attention.py`; `kernelbook list` gives the names. The report works out which stage they belong to. Two of the course's bars need more than an operation's usual case.
+
+# %%
+log = kb.Log("my-stage")
+gated = {"scan": ["2^24", "2^28"], "sgemm": ["2048", "4096"]}
+for file in sorted([*Path().glob("*.cu"), *Path().glob("*.py")]):
+    if (name := file.stem) in catalog.operations():
+        for case in gated.get(name, [None]):
+            print(log.step(name, kernel=file, operation=name, case=case))
+
+# %% [markdown]
 # Correctness, measurement and performance are counted from the log. Score the rest yourself.
 
 # %%
 log.answer(
     authors=[""],
-    findings=r"""""",     # What limited these kernels, and what did you change?
-    diagnosis="",        # of 20: is each limit named, and shown by a counter?
+    findings=r"""""",    # What limited them? What did you change?
+    diagnosis="",        # of 20: is each limit shown by a counter?
     reproducibility="",  # of 10: could a stranger get your figures?
     explanation="",      # of 5: could they follow your reasoning?
+    assessment=r"""""",  # If you wish: why those three scores?
 )
 
 # %% [markdown]
-# ## Hand in
-#
-# This lists anything that is still unanswered. Read the pages before you send them.
+# This lists anything that is still to do. Send the whole folder, since the report links to the data beside it.
 
 # %%
 if len(log):
     made = log.handin("stage")
     print(made)
     made.show()
-    print(log.handin("portfolio"))

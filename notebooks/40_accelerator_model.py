@@ -62,6 +62,7 @@ if importlib.util.find_spec("kernelbook") is None:
 
 # %% tags=["hide-input"]
 from dataclasses import replace
+from statistics import median
 
 from kernelbook import chapter, figures, page
 from kernelbook.accelerator import drawings, plots
@@ -80,40 +81,40 @@ from kernelbook.kernels.tiling.sgemm.measurements import TRADED_TILES
 #
 # A GPU spends much of its area on being ready for anything: caches that guess what you will want, and registers for thousands of threads that hide the wait when the guess is wrong. A matrix product has no surprises. Every address is known before it starts, so we can do without both.
 #
-# What is left is an array of multipliers, an on-chip memory (SRAM) that software fills and empties, and a large off-chip memory (HBM).
+# What is left is an array of multipliers, an on-chip memory (SRAM) that software fills and empties, and a large DRAM off the chip. (Such a DRAM is built from HBM chips, and the code calls it `hbm`.)
 
 # %% tags=["remove-input"]
 page.show(drawings.machine())
 
 # %% [markdown]
-# The work will be products from the SGEMM chapter, chosen for their shapes. A language model multiplies a row for each token by a matrix of weights. In *prefill* it reads a prompt, and has thousands of rows at once. In *decode* it writes one token of each sequence in its batch, and so has only a few. We take fp32 products of those shapes, and the attention chapter's prefill and decode of one head. None of them is the timing of a whole model.
+# The work will be products from [the SGEMM chapter](12_sgemm.ipynb), chosen for their shapes. A language model multiplies a row for each token by a matrix of weights. In *prefill* it reads a prompt, and has thousands of rows at once. In *decode* it writes one token of each sequence in its batch, and so has only a few. We take fp32 products of those shapes, and [the attention chapter](18_attention.ipynb)'s prefill and decode of one head. None of them is the timing of a whole model.
 
 # %% tags=["remove-input"]
 ladder, skinny, chase = map(chapter.recording, ("sgemm.ladder", "sgemm.skinny", "hierarchy.latency"))
 rows = []
 for load in WORKLOADS:
     fastest = min(load.run.results(load.case), key=lambda result: result.p50)
-    rows.append([load.name, load.record, duration(fastest.p50), fastest.intensity, f"{fastest.flop_rate / load.run.measured.peak:.0%}"])
+    rows.append([load.name, duration(fastest.p50), fastest.intensity, f"{fastest.flop_rate / load.run.measured.peak:.0%}"])
 origins = list(dict.fromkeys(f"{load.run.provenance}." for load in WORKLOADS))
-page.show(Table(["Workload", "Record", "Fastest kernel", "FLOP/byte", "Of the FMA rate"], rows, ["The weights are 4096 × 4096, prefill has 4,096 tokens, and the cache holds 65,536.", *origins]))
+page.show(Table(["Workload", "GPU's time", "FLOP/byte", "Of peak"], rows, ["The weights are 4096 × 4096, prefill has 4,096 tokens, and the cache holds 65,536.", *origins]))
 
 # %% [markdown]
 # The same weights keep the GPU's arithmetic busy in one case and leave it nearly idle in another. Keep that contrast in mind, because it comes back in every choice below.
 #
 # ## Bytes
 #
-# To multiply an $M \times K$ matrix $A$ by a $K \times N$ matrix $B$, the machine keeps an $m \times n$ tile of sums in SRAM, and brings $A$ and $B$ past it, $k$ terms at a time. Each column of tiles needs the whole of $A$, and each row of tiles the whole of $B$. So the elements read are
+# To multiply an $M \times K$ matrix $A$ by a $K \times N$ matrix $B$, the machine keeps a $B_M \times B_N$ tile of sums in SRAM, and brings $A$ and $B$ past it in *steps* of $B_K$ terms. Each column of tiles needs the whole of $A$, and each row of tiles the whole of $B$. So the elements read are
 #
-# $$MK \left\lceil \frac{N}{n} \right\rceil + KN \left\lceil \frac{M}{m} \right\rceil,$$
+# $$MK \left\lceil \frac{N}{B_N} \right\rceil + KN \left\lceil \frac{M}{B_M} \right\rceil,$$
 #
-# and $MN$ are written. The depth $k$ does not appear: it takes room, and saves no bytes.
+# and $MN$ are written. The depth $B_K$ does not appear: it takes room, and saves no bytes.
 #
 # We can test this before trusting it, because a GPU's thread block does the same thing with shared memory. Take $2048^3$ in fp32, with tiles of $128 \times 128$.
 
 # %%
 # NBVAL_CHECK_OUTPUT
-side, m, n = 2048, 128, 128
-print(f"{4 * side**2 * (side // n + side // m):,} bytes read")
+side, bm, bn = 2048, 128, 128
+print(f"{4 * side**2 * (side // bn + side // bm) / 1e6:.1f} MB read")
 
 # %% tags=["remove-input"]
 tiles = chapter.recording("sgemm.tiles")
@@ -121,24 +122,31 @@ rows = []
 for tile in TRADED_TILES:
     result = tiles["2048", f"{tile.tm}x{tile.tn}"]
     modelled = 4 * sum(Product(side, side, side).reads(Tile(tile.bm, tile.bn, tile.bk)))
-    rows.append([f"{tile.bm} × {tile.bn}", f"{modelled:,}", f"{32 * result.counters['load_sectors']:,.0f}", size(result.counters["dram_read_bytes"])])
-page.show(Table(["Tile", "Bytes, modelled", "Loaded, by Nsight", "From DRAM"], rows, [f"{tiles.provenance}."]))
+    rows.append([f"{tile.bm} × {tile.bn}", *(f"{count / 1e6:,.1f}" for count in (modelled, 32 * result.counters["load_sectors"], result.counters["dram_read_bytes"]))])
+page.show(Table(["Tile", "Modelled", "Loaded", "From DRAM"], rows, [f"MB read. The last two columns are Nsight's. {tiles.provenance}."]))
 
 # %% [markdown]
-# The formula gives exactly what the kernels load. The last column is a warning, though. On the GPU, caches served nearly all of those loads, and DRAM supplied each matrix about once. Our machine has no cache. Whatever its tiles do not reuse, it pays for at HBM, and so its tiles must be much larger than a thread block's.
+# The formula gives exactly what the kernels load. The last column is a warning, though. On the GPU, caches served nearly all of those loads, and DRAM supplied each matrix about once. Our machine has no cache. Whatever its tiles do not reuse, it pays for in DRAM traffic, and so its tiles must be much larger than a thread block's.
 #
 # ## Cycles
 #
-# The array has $R$ rows and $C$ columns. It holds an $R \times C$ block of one matrix still, and streams the rest past it. That choice is its *dataflow*:
+# The array has $r$ rows and $c$ columns of multipliers. It holds an $r \times c$ block of one matrix still, and streams the rest past it. Which matrix stays still is its *dataflow*.
+
+# %% tags=["remove-input"]
+page.show(drawings.dataflows())
+
+# %% [markdown]
+# An **output-stationary** array holds a block of sums, as a thread of our SGEMM does in its registers. In each cycle it takes $r$ values of $A$ and $c$ of $B$, and adds their outer product. After $B_K$ cycles the step's terms are in, and it takes $r$ more to shift the sums out, a row at a time. Then it moves to the next block of the tile, so a step costs
 #
-# - An *output-stationary* array holds a block of sums. A step of $m \times n \times k$ takes $\lceil m/R \rceil \lceil n/C \rceil (k + R)$ cycles.
-# - A *weight-stationary* array holds a block of $B$, and takes $\lceil k/R \rceil \lceil n/C \rceil (m + R)$.
+# $$\left\lceil \frac{B_M}{r} \right\rceil \left\lceil \frac{B_N}{c} \right\rceil (B_K + r) \text{ cycles}.$$
 #
-# The extra $R$ cycles shift one block out, or the next one in, a row at a time. They are cheap if the stream is long, so the first dataflow wants a deep tile and the second a tall one.
+# A **weight-stationary** array holds a block of $B$, which takes $r$ cycles to shift in. In each cycle it takes $r$ values from one row of $A$, and each column adds up its $r$ products. The formula is the same with $B_M$ and $B_K$ exchanged.
 #
-# Each step must also be loaded, which takes HBM's latency plus the bytes over its bandwidth. With one copy of each tile in SRAM, loading and computing take turns, and a step costs their sum. With two copies they overlap, and it costs the larger. The model follows these rules through the whole product, edge tiles and stores included. Two chapters on, we hold it against a circuit.
+# Try a $4 \times 4$ array on a step of $8 \times 8 \times 32$. Its 2,048 multiply-adds would take 128 cycles if no multiplier ever rested. Holding sums, there are 4 blocks of $32 + 4$ cycles, which is 144. Holding weights, there are 16 blocks of $8 + 4$, which is 192. The extra $r$ cycles are cheap only if the stream is long, so the first dataflow wants a deep tile and the second a tall one.
 #
-# For a starting point, we give a $128 \times 128$ array the GPU's own measured rates.
+# Each step must also be loaded, which takes DRAM's latency plus the bytes over its bandwidth. With one copy of each tile in SRAM, loading and computing take turns, and a step costs their sum. With two copies they overlap, and it costs the larger. The model follows these rules through the whole product, edge tiles and stores included. [Two chapters on](42_rtl.ipynb), we hold it against a circuit.
+#
+# For a starting point, we give a $128 \times 128$ array the GPU's own measured rates. Its 16,384 multipliers get whatever clock makes their peak equal to the GPU's.
 
 # %%
 like_gpu = reference()
@@ -148,9 +156,9 @@ page.show(
     Table(
         ["Choice", "Value", "Taken from"],
         [
-            ["Clock", f"{like_gpu.clock / 1e9:.2f} GHz", "the rate of a kernel of FMAs, in sgemm.ladder"],
-            ["HBM bandwidth", f"{like_gpu.bandwidth / 1e9:,.0f} GB/s", "a large copy, in sgemm.ladder"],
-            ["HBM latency", f"{like_gpu.latency:.0f} cycles", "a chain of loads, in hierarchy.latency"],
+            ["Clock", f"{like_gpu.clock / 1e9:.2f} GHz", "the rate of a kernel of FMAs"],
+            ["DRAM bandwidth", f"{like_gpu.bandwidth / 1e9:,.0f} GB/s", "a large copy"],
+            ["DRAM latency", f"{like_gpu.latency:.0f} cycles", "a chain of loads"],
             ["SRAM", binary_size(like_gpu.sram_bytes), "the size of that GPU's L2"],
         ],
         list(dict.fromkeys(f"{run.provenance}." for run in (ladder, chase))),
@@ -160,13 +168,13 @@ page.show(
 # %% [markdown]
 # ## The shape of the array
 #
-# This machine has the GPU's roofline. Will it match the GPU at decode? With a single row, $M = 1$, only one row of the array has work to do, and so it takes in just $C$ weights a cycle. That allows a prediction. Call the clock 2 GHz.
+# This machine has the GPU's roofline. Will it match the GPU at decode? With a single row, $M = 1$, only one row of the array has work to do, and so it takes in just $c$ weights a cycle. That allows a prediction. A $4096 \times 4096$ matrix of weights is $4096 / c$ blocks, each of which takes $4096 + r$ cycles. Call the clock 2 GHz, and try two arrays with the same number of multipliers.
 
 # %%
 # NBVAL_CHECK_OUTPUT
-for rows, cols in ((128, 128), (32, 512)):
-    cycles = 4096 // cols * (4096 + rows)
-    print(f"{rows} × {cols}: {cycles:,} cycles, or {cycles / 2e3:.0f} µs; it can use {4 * cols * 2e9 / 1e12:.1f} TB/s")
+for r, c in ((128, 128), (32, 512)):
+    cycles, intake = 4096 // c * (4096 + r), 4 * c * 2e9
+    print(f"{r} × {c}: {cycles / 2e3:.0f} µs, taking in {intake / 1e12:.1f} TB/s")
 
 # %% tags=["remove-input"]
 wide = replace(like_gpu, rows=32, cols=512)
@@ -179,7 +187,7 @@ square_us, wide_us = (times[1] for times in modelled.values())
 page.say(f"For one row the model gives {duration(square_us)} on the square array and {duration(wide_us)} on the wide one. The GPU took {duration(measured[1])}.")
 
 # %% [markdown]
-# The square array is about three times slower than the GPU whose roofline it shares. It is limited by neither roof, but by its own edge: it cannot swallow weights as fast as HBM can send them. Changing the dataflow does not help, since loading a block of weights also goes at $C$ a cycle. **For decode, the array must be as wide as the memory is fast.**
+# The square array is about three times slower than the GPU whose roofline it shares. It is limited by neither roof, but by its own edge: it cannot swallow weights as fast as DRAM can send them. Changing the dataflow does not help, since loading a block of weights also goes at $c$ a cycle. **For decode, the array must be as wide as the memory is fast.**
 #
 # The wide array is a little over our hand figure, because it must wait for its first tile. Between 4 and 64 rows it is well ahead of the GPU. Do not read that as a victory: the model grants itself perfect software, and the GPU's points are real kernels, which are far below their own roofline there.
 #
@@ -204,7 +212,7 @@ page.say(f"For decode the model moves {size(estimate(cached.work, wide).hbm_byte
 #
 # ## How much SRAM
 #
-# Every step pays the latency once. As in the chapter on occupancy, the way to hide a latency is to have many bytes on their way, and here those bytes need a place to land. From now on we use 16-bit numbers, with 32-bit sums.
+# Every step pays the latency once. As in [the chapter on occupancy](06_occupancy.ipynb), the way to hide a latency is to have many bytes on their way, and here those bytes need a place to land. From now on we use 16-bit numbers, with 32-bit sums.
 
 # %% tags=["remove-input"]
 half = replace(wide, precision="fp16")
@@ -222,52 +230,91 @@ page.say(f"Bandwidth times latency is {in_flight / MIB:.1f} MiB.")
 # %% [markdown]
 # Both curves level off at a few times that product, and beyond it more SRAM buys almost nothing. Decode reuses no weight at all, so for decode this memory is nothing but a landing place.
 #
-# There is a second use for SRAM, on quite another scale: keep the weights there, and never read them. A model of 7 billion 16-bit weights needs 14 GB, or over two hundred chips of 64 MiB. Nothing between the two scales is much use, since keeping a tenth of the weights saves a tenth of the reading.
+# There is a second use for SRAM, on quite another scale: keep the weights there, and never read them. Nothing between the two scales is much use, since keeping a tenth of the weights saves a tenth of the reading. That takes more than one chip, so we shall come back to it.
 #
 # ## Precision
 #
-# Halving the width of a number halves the bytes. Whether it halves the time depends on what else is in the way.
+# Halving the width of a number halves the bytes. Whether it halves the time depends on what else is in the way. Here is what narrower numbers bought on the GPU, in [the quantized products](16_quantized_sparse.ipynb) and [the INT8 cache](19_attention_relatives.ipynb). The bytes include the scales.
+
+# %% tags=["remove-input"]
+int4, cache_of_bytes = chapter.recording("gemm_int4.decode"), chapter.recording("kv_int8.quality")
+shape, found = int4.arguments("decode"), cache_of_bytes.data
+rows = [
+    ["INT4 weights", f"{2 * shape['n'] * shape['k'] / int4.best('decode').least_bytes:.2f}×", f"{int4.versus('decode'):.2f}×"],
+    ["INT8 cache", f"{found['bytes']['fp16'] / found['bytes']['int8']:.2f}×", f"{median(found['samples_us']['fp16']) / median(found['samples_us']['int8']):.2f}×"],
+]
+page.show(Table(["Decode, against fp16", "Fewer bytes", "Faster"], rows, list(dict.fromkeys(f"{run.provenance}." for run in (int4, cache_of_bytes)))))
+page.say(f"The cache paid for that with an output whose cosine similarity to the exact one is {found['cosine']['1']['whole']:.5f}, on normal random keys.")
+
+# %% [markdown]
+# Where memory is the limit, time follows bytes most of the way. So it is worth building narrow multipliers, provided that the *sums* stay wide: one product of two bytes already needs 16 bits, and thousands are added. Our machine keeps 32-bit sums at every precision. Will it gain as the GPU did?
 
 # %% tags=["remove-input"]
 arrays = ((32, 512), (4, 4096))
 rows = [
-    [precision, *(duration(estimate(decode, replace(wide, precision=precision, rows=r, cols=c)).seconds * 1e6) for r, c in arrays)]
+    [precision.replace("int", "INT"), *(duration(estimate(decode, replace(wide, precision=precision, rows=r, cols=c)).seconds * 1e6) for r, c in arrays)]
     for precision in ("fp32", "fp16", "int8")
 ]
 page.show(Table(["Decode, batch 1", *(f"{r} × {c}" for r, c in arrays)], rows, [basis]))
-speeds = {name: chapter.recording(name) for name in ("softmax.speed", "rmsnorm.speed", "swiglu.speed")}
-gains = [run["fp32", "fused"].p50 / run["bf16", "fused"].p50 for run in speeds.values()]
-page.say(
-    f"On the GPU, going from fp32 to bf16 made softmax, RMSNorm and SwiGLU {min(gains):.2f} to {max(gains):.2f} times as fast "
-    f"({'; '.join(dict.fromkeys(run.provenance for run in speeds.values()))})."
-)
 
 # %% [markdown]
-# Where memory is the limit, as in those three kernels, time follows bytes. But the array that was just wide enough for fp32 gains little, since narrower weights arrive faster than its edge can take them. Precision and shape have to be chosen together. The model says nothing of what narrow numbers do to a network's answers.
+# Only if it changes shape. The array that was just wide enough for fp32 gains little, since narrower weights arrive faster than its edge can take them. Precision and shape have to be chosen together. The model says nothing of what narrow numbers do to a network's answers.
 #
 # ## More chips
 #
-# To share a product, give each chip some of the columns of $B$. Afterwards each holds a piece of the result, and the next layer needs all of it, so the pieces go round a ring. With $P$ chips that takes $P - 1$ hops, each with a latency and a piece to send.
+# To share a product, give each chip some of the columns of $B$. Afterwards each holds a piece of the result, and the next layer needs all of it, so the pieces go round a ring. With $p$ chips that takes $p - 1$ hops, each with a latency and a piece to send.
 #
-# We have measured no link. The figures here, 100 GB/s and 1 µs a hop, are assumptions.
+# Links between a few chips in one box are called *scale-up*, and the slower network between boxes *scale-out*. The model tells them apart only by their bandwidth and latency. We have measured neither. The figures here, 100 GB/s and 1 µs a hop, are assumptions.
 
 # %% tags=["remove-input"]
 rows = []
 for chips in (1, 2, 4, 8, 16):
     found = [estimate(work, replace(half, chips=chips)) for work in (prefill, decode)]
     rows.append([chips, *(cell for one in found for cell in (duration(one.seconds * 1e6), f"{one.link_seconds / one.seconds:.0%}"))])
-page.show(Table(["Chips", "Prefill", "In the ring", "Decode, batch 1", "In the ring"], rows, [f"32 × 512 arrays in fp16. {basis}"]))
+page.show(Table(["Chips", "Prefill", "In the ring", "Decode", "In the ring"], rows, [f"32 × 512 arrays in fp16; decode at batch 1. {basis}"]))
 
 # %% [markdown]
 # Both improve and then get worse, for different reasons. Prefill has a large result to pass round, and runs into the link's bandwidth. Decode's result is tiny, and it runs into the latency of the hops.
 #
+# ## A whole block, with its weights on the chips
+#
+# Now we can ask where a model's weights and its KV cache should live. Take the decode step of [the Llama block](21_llama_block.ipynb): four products, and attention over 2,048 cached tokens, all in 16 bits.
+
+# %%
+# NBVAL_CHECK_OUTPUT
+matrices = [(6144, 4096), (4096, 4096), (28672, 4096), (4096, 14336)]
+weights = 2 * sum(n * k for n, k in matrices)
+cache = 2 * 2 * 2048 * 8 * 128  # keys and values, for 8 heads of 128
+print(f"weights {weights / MIB:.0f} MiB, cache {cache / MIB:.0f} MiB")
+
+# %% [markdown]
+# The weights are the same for every token and every user, and eight chips of 64 MiB could hold them. The cache grows with each token, and each user has their own, so it stays in DRAM. That would cut a step's DRAM traffic fifty-fold. To see what it does to the time, we give the chips the widest array, $4 \times 4096$.
+
+# %% tags=["remove-input"]
+step = chapter.recording("llama_decode.step")
+rows = [["The GPU, measured", size(step.best("2048").least_bytes), duration(step.best("2048").p50), ""]]
+for label, chips, resident in (("1 chip", 1, False), ("8 chips", 8, False), ("8, weights in SRAM", 8, True)):
+    machine = replace(half, rows=4, cols=4096, sram_bytes=64 * MIB, chips=chips)
+    parts = [estimate(work, machine) for work in (*(Product(1, n, k, resident) for n, k in matrices), Attention(1, 2048, 32, 8, 128))]
+    seconds = sum(part.seconds for part in parts)
+    rows.append([label, size(sum(part.hbm_bytes for part in parts)), duration(seconds * 1e6), f"{sum(part.link_seconds for part in parts) / seconds:.0%}"])
+page.show(Table(["One step on", "From DRAM", "Time", "In the ring"], rows, [f"The GPU, whose bytes are the least possible: {step.provenance}.", f"The chips are modelled, with rates from {ladder.provenance}."]))
+
+# %% [markdown]
+# The traffic falls as we said, and the time hardly moves. Eight chips had already brought eight times the bandwidth, and most of what remained was the ring: five results, each making seven hops. **Removing one limit gains only as much as the next limit allows.**
+#
+# So a machine that keeps its weights in SRAM must be designed round its links. It can make the hops quicker. Or it can cut the model the other way, giving each matrix to as few chips as will hold it. A result then makes few hops, and the chips that are not at work on one user's token serve other users. And it must be large: the model has 32 such blocks, so it needs over two hundred of these chips.
+#
 # ## The sweep
 #
 # We have turned one knob at a time, and seen that they interact. So try every combination. To name a single winner we would need prices for multipliers, SRAM and bandwidth, and we have none. We can still discard any machine that is *dominated*: another is at least as fast, needs no more of anything, and is better in some respect. Those that remain are the *Pareto front*. Whatever your prices, your best machine is among them.
+#
+# Take three machines that differ only in SRAM. With 1 MiB a product takes 30 µs, with 4 MiB it takes 20, and with 16 MiB it takes 20 too. The third is dominated by the second. The first is slower, but cheaper, so it stays on the front. Our sweep makes that comparison in time, multipliers, SRAM and bandwidth at once. In its plots, colour is the bandwidth, the marker is the SRAM, and a filled point is on the front.
 
 # %%
 points = sweep()
-print(f"{len(points):,} points, of which {sum(point.pareto for point in points)} are on a front")
+on_front = sum(point.pareto for point in points)
+print(f"{len(points):,} points, of which {on_front} are on a front")
 
 # %% tags=["remove-input"]
 for name in ("prefill-shaped", "decode-shaped, batch 1"):
@@ -280,17 +327,28 @@ page.download("data/pareto.csv")
 #
 # Notice too the hollow points high on the right. A large array with too little SRAM can be *slower* than a small one, because its sums crowd out the operands and leave only shallow steps.
 #
-# `python -m kernelbook.accelerator sweep FILE` writes the CSV. It has all the points, those for attention, for int8 and for four chips among them, and each row names the record that its shape came from.
+# `python -m kernelbook.accelerator sweep FILE` writes the CSV. It has all the points, those for attention, for INT8 and for four chips among them, and each row names the record that its shape came from.
+#
+# ## From each measurement to a choice
+#
+# | Measured on the GPU | So the machine has |
+# |:--|:--|
+# | SGEMM loads exactly what its tiles imply | tiles chosen by that formula, and no cache |
+# | Prefill is bound by arithmetic, and decode by reading weights | many multipliers for the one, and a wide array for the other |
+# | DRAM's latency and bandwidth | a few times their product in SRAM, and two copies of each tile |
+# | Narrow weights and caches save nearly as much time as bytes | 8-bit operands, with 32-bit sums |
+# | A Llama step is nearly all weights | weights in SRAM only if its links are fast |
+# | Fusion saves whole passes | a compiler that fuses, which is [the next chapter](41_tile_compiler.ipynb) |
 #
 # ## What the model leaves out
 #
-# It knows nothing of area, power or wires, and grants every array the same clock. HBM delivers its full bandwidth whatever the pattern of addresses. A chip sends nothing round the ring until it has finished computing. Softmax takes no time.
+# It knows nothing of area, power or wires, and grants every array the same clock. DRAM delivers its full bandwidth whatever the pattern of addresses. A chip sends nothing round the ring until it has finished computing. Softmax takes no time.
 #
 # ## Summary
 #
 # - A tile's height and width set the traffic. Its depth sets how often you pay a latency.
 # - Prefill wants multipliers. Decode wants bandwidth, and an array wide enough to take it.
-# - SRAM is useful at two sizes: a few times bandwidth × latency, or enough for the weights.
+# - SRAM is useful at two sizes: a few times bandwidth × latency, or enough for the weights. The second takes many chips, and then the links are the limit.
 # - A Pareto front is what you can know before you know the prices.
 #
 # ## Exercises
@@ -300,7 +358,7 @@ page.download("data/pareto.csv")
 # %% tags=["remove-input"]
 oblong, square = (sum(prefill.reads(Tile(m, n, 1))) for m, n in ((64, 1024), (256, 256)))
 page.answer(
-    f"Reads go as 1/m + 1/n, which is 17/1024 against 8/1024, or {oblong / square:.3f} times as much. For a given area a square is best. "
+    f"Reads go as 1/height + 1/width, which is 17/1024 against 8/1024, or {oblong / square:.3f} times as much. For a given area a square is best. "
     "That is a rule for the tile, not for the array: a wide array can work through a square tile."
 )
 

@@ -14,7 +14,7 @@
 # %% [markdown]
 # # A tile compiler
 #
-# The machine of the previous chapter has no cache, so nothing reaches its multipliers unless a program sends for it. Somebody must decide which tile goes where, and when, for every operation of a model. For one product you could do that by hand. For a transformer, on each of hundreds of candidate machines, you want a compiler. By the end of this chapter you will be able to:
+# The machine of [the previous chapter](40_accelerator_model.ipynb) has no cache, so nothing reaches its multipliers unless a program sends for it. Somebody must decide which tile goes where, and when, for every operation of a model. For one product you could do that by hand. For a transformer, on each of hundreds of candidate machines, you want a compiler. By the end of this chapter you will be able to:
 #
 # - say which operations can share a kernel, and when they should not;
 # - follow a graph down to loads and stores;
@@ -82,14 +82,16 @@ from kernelbook.figures.tables import Table, binary_size, size
 #
 # A compiler needs its input in a form that is easy to ask questions of, called an *intermediate representation*. Ours is a list of nodes, each of which makes one matrix from others. There are products, RMSNorm, rotary position embedding (RoPE), attention, and three elementwise operations. Every shape is known in advance, and is checked as the node is added.
 #
-# Here is a graph that we have met before, in the chapter on fusion: add a residual, and then normalize.
+# Here is a graph that we have met before, in [the chapter on fusion](13_fusion.ipynb): add a residual, and then normalize.
 
 # %%
 def residual_rmsnorm(rows, cols):
     graph = Graph()
-    x, residual = graph.input("x", rows, cols), graph.input("residual", rows, cols)
+    x = graph.input("x", rows, cols)
+    residual = graph.input("residual", rows, cols)
+    gain = graph.input("gain", 1, cols)
     total = graph.add(x, residual, name="total")
-    graph.output(graph.rmsnorm(total, graph.input("gain", 1, cols), name="y"))
+    graph.output(graph.rmsnorm(total, gain, name="y"))
     return graph
 
 
@@ -97,7 +99,7 @@ chain = residual_rmsnorm(16384, 8192)
 print(chain)
 
 # %% [markdown]
-# The graph says what to compute, and nothing of where `total` lives. If the two nodes run one after the other, it goes out to HBM and comes back: the addition reads two matrices and writes one, and RMSNorm reads one and writes one. If they run together, a few rows at a time, it never leaves the chip. That is five passes against three. In 16-bit numbers:
+# The graph says what to compute, and nothing of where `total` lives. If the two nodes run one after the other, it goes out to DRAM and comes back: the addition reads two matrices and writes one, and RMSNorm reads one and writes one. If they run together, a few rows at a time, it never leaves the chip. That is five passes against three. In 16-bit numbers:
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -124,7 +126,7 @@ page.show(Table(["Kernels", "The compiler's plan", "The GPU's DRAM, by Nsight"],
 # | Elementwise | the same tile of each input | it fuses with any tile |
 # | RoPE | both halves of each head | the tile must be whole heads wide |
 # | RMSNorm | the whole of each row | the tile must be as wide as the matrix |
-# | Product | whole rows of $A$, whole columns of $B$ | its inputs come from HBM, but others can follow it |
+# | Product | whole rows of $A$, whole columns of $B$ | its inputs come from DRAM, but others can follow it |
 # | Attention | every earlier key and value | it is a kernel by itself |
 #
 # Two products with results of one shape can also share a kernel. If they have the same left input, as the two halves of a SwiGLU do, each tile of it is loaded once for both.
@@ -133,7 +135,7 @@ page.show(Table(["Kernels", "The compiler's plan", "The GPU's DRAM, by Nsight"],
 page.show(drawings.fused_kernel())
 
 # %% [markdown]
-# Attention is already a fusion. Its matrix of scores, with an entry for every pair of tokens, is never stored. Keys go by a tile at a time, and each query keeps a running maximum, a running sum and a running result, as in the online softmax of the chapter on fusion. Under a causal mask, keys beyond a tile's last query are not even loaded.
+# Attention is already a fusion. Its matrix of scores, with an entry for every pair of tokens, is never stored. Keys go by a tile at a time, and each query keeps a running maximum, a running sum and a running result, as in [flash attention](18_attention.ipynb). Under a causal mask, keys beyond a tile's last query are not even loaded.
 #
 # ## What should be fused
 #
@@ -147,13 +149,24 @@ page.source("accelerator/compiler", "planning.py", start="def best_tile", stop="
 # %% [markdown]
 # It remains to cut the list of nodes into kernels. There are $2^{n-1}$ ways to cut $n$ nodes, but we need not try them all. The best cut of the first $j$ nodes ends with some kernel, and what comes before that kernel must itself be the best cut of a shorter list. Working upwards in $j$ takes about $n^2/2$ trials. Leaving every node alone is one of the candidates, so the result is never worse than no fusion.
 #
+# Here it is by hand for three nodes, a product, an addition and a norm, with made-up costs in MB. Alone they move 6, 3 and 2. The first two together move 7, and the last two 3. All three together move 12, because the norm forces a tile that is wide and low.
+#
+# | Nodes so far | Best before, plus the last kernel | Least |
+# |:--|:--|--:|
+# | product | 0 + 6 | 6 |
+# | and addition | 6 + 3, or 0 + 7 | 7 |
+# | and norm | 7 + 2, or 6 + 3, or 0 + 12 | 9 |
+#
+# A compiler that fused whenever it could would have moved 12, which is more than the 11 of no fusion at all.
+#
 # ## Down to instructions
 #
 # With kernels and tiles chosen, *lowering* is only the unrolling of loops. Here is a product followed by an activation, on a machine so small that we can read the program.
 
 # %%
 tiny = Graph()
-tiny.output(tiny.silu(tiny.matmul(tiny.input("a", 8, 8), tiny.input("b", 8, 4), name="c"), name="y"))
+c = tiny.matmul(tiny.input("a", 8, 8), tiny.input("b", 8, 4), name="c")
+tiny.output(tiny.silu(c, name="y"))
 toy = Machine(rows=4, cols=4, precision="fp32", sram_bytes=512)
 program = lower(plan(tiny, toy))
 print(program)
@@ -170,12 +183,13 @@ print(program)
 # %%
 numbers = {"a": np.ones((8, 8)), "b": np.ones((8, 4))}
 outcome = simulate(program, numbers)
-print(f"read {dict(outcome.reads)}, wrote {dict(outcome.writes)}, at most {outcome.peak_bytes} bytes of SRAM")
+print(f"read {dict(outcome.reads)}, wrote {dict(outcome.writes)}")
+print(f"at most {outcome.peak_bytes} bytes of SRAM")
 
 # %% [markdown]
 # A right answer is not enough. A schedule could load a tile twice, or write one twice, and still get it. The simulator therefore insists that bytes are *conserved*:
 #
-# - nothing is read from HBM before it has been written;
+# - nothing is read from DRAM before it has been written;
 # - each element of a stored result is written exactly once;
 # - whatever is loaded or computed is used before it is overwritten;
 # - the buffers never hold more than the SRAM does.
@@ -183,7 +197,8 @@ print(f"read {dict(outcome.reads)}, wrote {dict(outcome.writes)}, at most {outco
 # A check is worth something only if it can fail. Let us leave out one store.
 
 # %%
-damaged = replace(program, instructions=program.instructions[:7] + program.instructions[8:])
+steps = program.instructions
+damaged = replace(program, instructions=steps[:7] + steps[8:])
 try:
     simulate(damaged, numbers)
 except KernelbookError as error:
@@ -192,7 +207,7 @@ except KernelbookError as error:
 # %% [markdown]
 # ## A Llama block
 #
-# Now for a real graph. A Llama block normalizes its input, makes queries, keys and values, rotates the first two, attends, and adds a projection of the result to the input. It then does the same with a SwiGLU in the place of attention. Ours is a small one: 512 wide, with 8 heads that share 2 KV heads, and 256 tokens.
+# Now for a real graph. [A Llama block](21_llama_block.ipynb) normalizes its input, makes queries, keys and values, rotates the first two, attends, and adds a projection of the result to the input. It then does the same with a SwiGLU in the place of attention. Ours is a small one: 512 wide, with 8 heads that share 2 KV heads, and 256 tokens.
 
 # %%
 block = llama.block(tokens=256)
@@ -207,6 +222,9 @@ weights = 512 * (2 * 512 + 2 * 128 + 3 * 1408)
 least = 4 * (weights + 2 * 256 * 512)
 print(f"at least {least / 1e6:.1f} MB")
 
+# %% [markdown]
+# Now compile it for a machine with 4 MiB of SRAM, and run it. The planner and the simulator must agree on the bytes of every tensor.
+
 # %%
 machine = Machine(rows=32, cols=32, precision="fp32", sram_bytes=4 * MIB)
 planned = plan(block, machine)
@@ -216,14 +234,14 @@ assert (outcome.reads, outcome.writes) == (planned.reads, planned.writes)
 
 # %% tags=["remove-input"]
 rows = [[str(kernel), str(tile), f"{kernel.footprint(tile, machine) / MIB:.2f} MiB", size(kernel.traffic(tile, machine))] for kernel, tile in planned.schedules]
-page.show(Table(["Kernel", "Tile", "SRAM", "Traffic"], rows, ["The compiler's plan for 4 MiB of SRAM."]))
+page.show(Table(["Kernel", "Tile", "SRAM", "Traffic"], rows, ["The compiler's plan for 4 MiB of SRAM. A tile is its height × its width, and then × the terms or keys in a step."]))
 page.say(
     f"The plan comes to {planned.traffic:,} bytes, and the simulator counted {outcome.traffic:,}. "
     f"That is {outcome.traffic / least:.1f} times our floor. With no fusion it would be {plan(block, machine, fuse=False).traffic / least:.1f} times."
 )
 
 # %% [markdown]
-# Sixteen nodes have become seven kernels, and they are the ones that a person would write: RoPE behind its projection, the residual and the norm behind theirs, and SwiGLU in one piece. Nobody told the compiler about any of them. What remains above the floor is mostly results that pass from one kernel to the next, which this compiler always sends through HBM.
+# Sixteen nodes have become seven kernels, and they are the ones that a person would write: RoPE behind its projection, the residual and the norm behind theirs, and SwiGLU in one piece. Nobody told the compiler about any of them. What remains above the floor is mostly results that pass from one kernel to the next, which this compiler always sends through DRAM.
 #
 # Is the answer right? We compare it with the same block written separately in PyTorch, in fp64.
 
@@ -231,8 +249,9 @@ page.say(
 if find_spec("torch"):
     from kernelbook.accelerator.compiler import llama_torch
 
-    np.testing.assert_allclose(outcome.outputs["out"], llama_torch.block(inputs), rtol=0, atol=2e-5)
-    print(f"All {outcome.outputs['out'].size:,} outputs are within 0.00002 of PyTorch's.")
+    ours, theirs = outcome.outputs["out"], llama_torch.block(inputs)
+    np.testing.assert_allclose(ours, theirs, rtol=0, atol=2e-5)
+    print(f"All {ours.size:,} outputs are within 0.00002 of PyTorch's.")
 else:
     print("Skipped: this comparison needs PyTorch.")
 
@@ -249,7 +268,7 @@ lines = {
     label: {capacity: simulate(lower(plan(block, replace(machine, sram_bytes=capacity), fuse)), inputs).traffic / 1e6 for capacity in capacities}
     for label, fuse in (("no fusion", False), ("fusion where it pays", True))
 }
-page.show(plots.against_sram(lines, "Traffic of a Llama block", "MB to and from HBM", "Counted by the simulator: 256 tokens, fp32, a 32 × 32 array."))
+page.show(plots.against_sram(lines, "Traffic of a Llama block", "MB to and from DRAM", "Counted by the simulator: 256 tokens, fp32, a 32 × 32 array."))
 saved = [1 - lines["fusion where it pays"][capacity] / lines["no fusion"][capacity] for capacity in (capacities[0], capacities[-1])]
 page.say(f"Fusion saves {saved[0]:.0%} of the traffic with {binary_size(capacities[0])}, and {saved[1]:.0%} with {binary_size(capacities[-1])}.")
 
@@ -266,10 +285,10 @@ for capacity in (768 * KIB, MIB, 2 * MIB, 4 * MIB):
     together, product, rest = (kernel_of(block, part) for part in (nodes, nodes[:1], nodes[1:]))
     moved = [kernel.traffic(best_tile(kernel, target), target) for kernel in (together, product, rest)]
     rows.append([binary_size(capacity), str(best_tile(together, target)), size(moved[0]), size(moved[1] + moved[2])])
-page.show(Table(["SRAM", "The fused tile", "One kernel", "The product apart"], rows, ["By the planner's formulas."]))
+page.show(Table(["SRAM", "The fused tile", "One kernel", "The product apart"], rows, ["Traffic of the three nodes, by the planner's formulas."]))
 
 # %% [markdown]
-# With less SRAM still, some node has no legal tile at all. A compiler should say which, and what it would take.
+# The fusion loses on the two smaller machines, ties on the third, and wins once a tile can hold every row. With far less SRAM, some node has no tile that fits at all. A compiler should say which, and what it would take.
 
 # %%
 try:

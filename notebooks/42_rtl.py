@@ -20,7 +20,7 @@
 # - say what double buffering gains, when, and at what price;
 # - verify a design against an oracle, and read a synthesis report.
 #
-# **No board was used.** Cycles are counted in a simulator. Sizes and clock rates are what the tools report after placing and routing the design for an FPGA. The chapter needs no GPU.
+# **No board was used.** Cycles are counted in a simulator. Sizes and clock rates are what the tools report after laying the design out for an FPGA, a chip whose wiring is configured after it is made. The chapter needs no GPU.
 
 # %% tags=["parameters", "remove-cell"]
 mode = ""  # "live", "recorded", or empty to go live if there is a GPU
@@ -87,13 +87,13 @@ def modelled(counted):
 #
 # Digital hardware is registers with logic between them. At each tick of the clock, every register takes the value that its logic has worked out from the old values. A description in those terms is called *register-transfer level*, or RTL.
 #
-# We write ours in Amaranth, a Python library. The Python does not do the multiplying. It runs once, to *build* a circuit, so a `for` loop makes copies side by side, and all of them work in every cycle. `m.d.sync += x.eq(y)` says that the register `x` takes `y` at the next tick. Here is the array.
+# We write ours in Amaranth, a Python library. The Python does not do the multiplying. It runs once, to *build* a circuit, so a `for` loop makes copies side by side, and all of them work in every cycle. `m.d.sync += x.eq(y)` says that the register `x` takes `y` at the next tick. `delayed` puts a register after a value, and `m.If` builds a switch that chooses what a register takes. Here is the array.
 
 # %% tags=["remove-input"]
 page.source("accelerator/rtl", "array.py", start="def mac_array")
 
 # %% [markdown]
-# In each cycle it is given a column of $A$ and a row of $B$, and adds their outer product to its sums. This is the register tile of the SGEMM ladder, with a multiplier for each element. After $k$ cycles the sums shift out through the top, a row at a time, which is the $k + R$ of our model. Each operand is sent to a whole row or column at once. A large array would pass it from neighbour to neighbour, *systolically*, to keep its wires short.
+# In each cycle it is given a column of $A$ and a row of $B$, and adds their outer product to its sums. This is the register tile of [the SGEMM ladder](12_sgemm.ipynb), with a multiplier for each element. After a step's $B_K$ terms the sums shift out through the top, one of the $r$ rows at a time, which is the $B_K + r$ of [our model](40_accelerator_model.ipynb). Each operand is sent to a whole row or column at once. A large array would pass it from neighbour to neighbour, *systolically*, to keep its wires short.
 #
 # ## A baseline, and then tiles
 #
@@ -123,9 +123,9 @@ page.source("accelerator/rtl", "parts.py", start="class Slots")
 #
 # A step loads $2 \times 8 \times 32$ bytes, four in a cycle, after the latency. It computes four blocks, each in $32 + 4$ cycles, and then waits 4 for its pipeline to empty:
 #
-# $$\begin{aligned} L &= 1 + 20 + 128 = 149, \\ C &= 1 + 4 \times 36 + 4 = 149. \end{aligned}$$
+# $$\begin{aligned} t_\text{load} &= 1 + 20 + 128 = 149, \\ t_\text{compute} &= 1 + 4 \times 36 + 4 = 149. \end{aligned}$$
 #
-# With one slot, a step takes $L + C$. With two it takes the larger, and only the first load is exposed. A tile's store takes $1 + 64$ cycles, which hide behind the next load. The last store has nothing to hide behind, and its last result takes 57 cycles more to get through the store stage's pipeline.
+# With one slot, a step takes their sum. With two it takes the larger, and only the first load is exposed. A tile's store takes $1 + 64$ cycles, which hide behind the next load. The last store has nothing to hide behind, and its last result takes 57 cycles more to get through the store stage's pipeline.
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -134,7 +134,7 @@ print(f"one slot:  {steps * (load + compute) + tail:,} cycles")
 print(f"two slots: {load + steps * max(load, compute) + tail:,} cycles")
 
 # %% [markdown]
-# The test bench knows none of this. It plays the memory, and counts ticks until the last result has been written.
+# The *test bench*, the program that drives the simulated circuit, knows none of this. It plays the memory, and counts ticks until the last result has been written.
 
 # %% tags=["remove-input"]
 buffering = chapter.recording("rtl.buffering")
@@ -150,25 +150,27 @@ page.show(plots.timeline(buffering, {"One slot": single["busy"], "Two slots": do
 #
 # In the timeline, the gaps between loads are the latency, and the small gaps in computing are the sums shifting out.
 #
-# We chose that tile to make $L$ equal $C$, where overlapping gains most. The gain is $(L + C) / \max(L, C)$, so it can never pass two, and it fades as either stage comes to dominate.
+# We chose that tile to make loading and computing equally long, where overlapping gains most. The gain is their sum over the larger of them, so it can never pass two, and it fades as either stage comes to dominate.
 
 # %% tags=["remove-input"]
 rows = [
-    [f"{side} × {side}", *(f"{cycles:,}" for counted in pair for cycles in (counted["cycles"], modelled(counted))), f"{pair[0]['cycles'] / pair[1]['cycles']:.2f}×"]
+    [f"{side} × {side}", *(f"{counted['cycles']:,}" for counted in pair), f"{pair[0]['cycles'] / pair[1]['cycles']:.2f}×"]
     for side, pair in by_side.items()
 ]
-page.show(Table(["Tile", "One slot", "Model", "Two slots", "Model", "Gain"], rows, [f"Cycles for 64³, 32 terms a step. {buffering.provenance}."]))
+page.show(Table(["Tile", "One slot", "Two slots", "Gain"], rows, [f"Cycles for 64³, 32 terms a step. {buffering.provenance}."]))
+exact = [counted["cycles"] == modelled(counted) for counted in buffering.data["runs"]]
+page.say(f"The model gives {sum(exact)} of these {len(exact)} counts exactly.")
 
 # %% [markdown]
 # The smallest tile waits for memory with or without a second slot. The largest spends most of its time computing anyway. But compare along a diagonal, too: two slots of $8 \times 8$ beat one slot of $32 \times 32$, with a fraction of the buffer.
 #
 # ## Eight bits in, eight bits out
 #
-# An 8-bit value $q$ stands for the real number $s(q - z)$, where the *scale* $s$ and the *zero point* $z$ belong to the whole matrix. The array subtracts the zero points and sums the products in 32 bits, exactly. The next layer wants 8 bits again, so each sum $S$ must be *requantized*:
+# An 8-bit value $q$ stands for the real number $s(q - z)$, where the *scale* $s$ and the *zero point* $z$ belong to the whole matrix. The array subtracts the zero points and sums the products in 32 bits, exactly. The next layer wants 8 bits again, so each sum must be *requantized*, as in [the chapter on quantized products](16_quantized_sparse.ipynb):
 #
-# $$q_C = \operatorname{clamp}\left(\operatorname{round}\left(S \cdot s_A \cdot s_B / s_C\right) + z_C,\; -128,\; 127\right).$$
+# $$q_C = \operatorname{round}(\text{sum} \cdot s_A \cdot s_B / s_C) + z_C,$$
 #
-# To say that hardware is *right*, we need more than that formula. We need to know where it rounds. The book's oracle is that definition.
+# clamped to the range from −128 to 127. To say that hardware is *right*, we need more than that formula. We need to know where it rounds. The book's oracle is that definition.
 
 # %% tags=["remove-input"]
 page.source("tiling/quantized", "oracle.py", start="def requantize", stop="def matmul")
@@ -180,14 +182,15 @@ page.source("tiling/quantized", "oracle.py", start="def requantize", stop="def m
 how = oracle.Quantization(scale_a=0.02, scale_b=0.03, scale_c=0.7)
 sums = np.arange(-148_000, 148_000, dtype=np.int32)
 folded = np.rint(sums.astype(np.float32) * np.float32(0.02 * 0.03 / 0.7))
-print(f"{np.count_nonzero(folded != oracle.requantize(sums, how))} of {sums.size:,} results differ")
+differ = np.count_nonzero(folded != oracle.requantize(sums, how))
+print(f"{differ} of {sums.size:,} results differ")
 
 # %% [markdown]
 # Only a few differ, and only by one. A network would not care, and a small random test would seldom find them. But once "off by one is fine" is allowed, a real rounding bug is allowed too. We keep the definition, and build it: a conversion, two fp32 multipliers and a long division, in a pipeline of 52 stages that takes a new sum in every cycle. We shall see what that costs.
 #
 # ## Running the compiler's program
 #
-# The hardware takes *steps*, each of which has three addresses, three sizes, and two flags that say whether to start the sums afresh and whether to store them. Those come straight from the previous chapter's compiler, which is told the size of the buffers. This product is ragged in all three directions.
+# The hardware takes *steps*, each of which has three addresses, three sizes, and two flags that say whether to start the sums afresh and whether to store them. Those come straight from [the previous chapter's compiler](41_tile_compiler.ipynb), which is told the size of the buffers. This product is ragged in all three directions.
 
 # %%
 design = Design(size=4, tile=(8, 8, 16))
@@ -195,23 +198,24 @@ a, b, how = random_product(m=11, n=10, k=21)
 planned = host.plan_product(host.machine_of(design), 11, 10, 21, how)
 job = host.assemble(lower(planned), design)
 _, tile = planned.schedules[0]
-print(f"{len(job.steps)} steps of at most {tile}; the model says {Product(11, 10, 21).cycles(tile, planned.machine)} cycles")
+cycles = Product(11, 10, 21).cycles(tile, planned.machine)
+print(f"{len(job.steps)} steps of at most {tile}: {cycles} cycles by the model")
 
 # %%
 if find_spec("amaranth"):
     from kernelbook.accelerator.rtl import bench
 
-    traces = {stall: bench.run(job, a, b, stall=stall) for stall in (0.0, 0.5)}
+    traces = {stall: bench.run(job, a, b, stall=stall) for stall in (0, 0.5)}
     for stall, trace in traces.items():
         assert np.array_equal(trace.c, oracle.matmul(a, b, how))
-        print(f"stalled {stall:.0%} of the time: {trace.cycles} cycles, and every bit is the oracle's")
+        print(f"stalled {stall:.0%}: right, in {trace.cycles} cycles")
 else:
     print("Skipped: simulating the RTL needs the `accelerator` extra.")
 
 # %% [markdown]
-# The second run is the more important. Each port is a *stream*: a word crosses only in a cycle in which the sender says `valid` and the receiver says `ready`. A receiver that is not ready exerts *back-pressure*, and that is where hardware tends to lose a word or take one twice. So the bench holds up every port at random. It also fills the unused end of each burst with noise, and refuses a second write to any address.
+# The second run is the more important. Each port has a *handshake*: a word crosses only in a cycle in which the sender says `valid` and the receiver says `ready`. A receiver that is not ready exerts *back-pressure*, and that is where hardware tends to lose a word or take one twice. So the bench holds up every port at random. It also fills the unused end of each burst with noise, and refuses a second write to any address.
 #
-# The inputs need care as well. With arbitrary scales nearly every result saturates, and a broken multiplier would pass. Ours are fitted to the sums. The requantizer is also tested by itself, on sums that lie at the very edge of a tie.
+# The inputs need care as well. With arbitrary scales nearly every result is clamped, and a broken multiplier would pass. Ours are fitted to the sums. The requantizer is also tested by itself, on sums that lie at the very edge of a tie.
 
 # %% tags=["remove-input"]
 campaign = chapter.recording("rtl.random")
@@ -227,15 +231,15 @@ page.say(
 # %% [markdown]
 # ## What it costs
 #
-# An FPGA is a grid of small lookup tables (LUTs) and one-bit registers (flip-flops), with some ready-made multipliers (DSPs) and blocks of RAM. Amaranth writes our design as Verilog. Yosys *synthesises* that into those parts. Then nextpnr gives each a place, routes the wires, and finds the slowest path between two registers, which sets the fastest clock, *Fmax*.
+# An FPGA is a grid of small lookup tables (LUTs) and one-bit registers (flip-flops), with some ready-made multipliers (DSPs) and blocks of RAM. Amaranth writes our design in Verilog, the usual language for RTL. Yosys *synthesizes* that into those parts. Then nextpnr gives each a place, routes the wires, and finds the slowest path between two registers, which sets the fastest clock, *Fmax*.
 #
-# We can predict the DSPs. The array needs one for each cell. A DSP on this device multiplies 18 bits by 18, so each of the requantizer's two 24-bit multipliers takes four. That is $R^2 + 8$.
+# We can predict the DSPs. The array needs one for each cell. A DSP on this device multiplies 18 bits by 18, so each of the requantizer's two 24-bit multipliers takes four. That is $r^2 + 8$.
 
 # %% tags=["remove-input"]
 def costs(reports):
     rows = [[label, *(f"{count:,}" for count in run.data["used"].values()), f"{run.data['fmax_mhz']:.0f}"] for label, run in reports.items()]
     origins = dict.fromkeys(f"{run.provenance}." for run in reports.values())
-    return Table(["Design", "LUTs", "Flip-flops", "DSPs", "Block RAMs", "Fmax, MHz"], rows, list(origins))
+    return Table(["Design", "LUTs", "Flip-flops", "DSPs", "RAMs", "MHz"], rows, ["RAMs are blocks of RAM, and MHz is Fmax.", *origins])
 
 
 sizes = {"2 × 2": "synthesis.2x2", "4 × 4": "synthesis.4x4", "8 × 8": "synthesis.8x8"}
@@ -272,23 +276,24 @@ page.show(Table(["Design", "Cycles", "Read", "Written", "Cycles ÷ Fmax"], rows,
 #
 # ## Exercises
 #
-# **1.** Double the array to $8 \times 8$, and the memory to eight bytes a cycle. With tiles of $32 \times 32 \times 64$, what are $L$ and $C$? How deep must a product be before storing, at one result a cycle, stops being the limit?
+# **1.** Double the array to $8 \times 8$, and the memory to eight bytes a cycle. With tiles of $32 \times 32 \times 64$, how many cycles does a step take to load, and to compute? How deep must a product be before storing, at one result a cycle, stops being the limit?
 
 # %% tags=["remove-input"]
 large = host.machine_of(Design(size=8))
 page.answer(
-    f"L = 1 + 20 + 4096 / 8 = {large.load_cycles((32, 64), (64, 32))}, and C = 1 + 16 × 72 + 4 = {large.compute_cycles(32, 32, 64):,}. "
+    f"Loading takes 1 + 20 + 4096 / 8 = {large.load_cycles((32, 64), (64, 32))}, and computing 1 + 16 × 72 + 4 = {large.compute_cycles(32, 32, 64):,}. "
     f"A tile's store takes {large.store_cycles(32 * 32):,} cycles, so computing must take as long: 16 (K + 8) + 5 reaches that at K = 56. "
     "That depth grows as the square of the array's side, so a larger array needs more requantizers."
 )
 
 # %% [markdown]
-# **2.** How many terms can a sum have before 32 bits might overflow?
+# **2.** Keep the $4 \times 4$ array and 32 terms a step, but let the memory deliver only two bytes a cycle. What is the smallest square tile, in powers of two, that keeps the array busy with two slots?
 
 # %% tags=["remove-input"]
+stages = {side: (1 + 20 + 2 * side * 32 // 2, 1 + (side // 4) ** 2 * 36 + 4) for side in (8, 16)}
 page.answer(
-    f"Less its zero point, an operand can be as large as 255, and so a term can be 65,025. That allows {(2**31 - 1) // 255**2:,} terms. "
-    f"With both zero points at 0 the largest term is 128², which allows {(2**31 - 1) // 128**2:,}."
+    f"With a side of 8, loading takes {stages[8][0]} cycles and computing {stages[8][1]}, so the array waits. With 16 they take {stages[16][0]} and {stages[16][1]}. "
+    "Loading grows with the side and computing with its square, so half the bandwidth needs twice the side, and four times the room for sums."
 )
 
 # %% [markdown]
@@ -297,7 +302,7 @@ page.answer(
 # %% tags=["remove-input"]
 page.answer(
     "Not by itself. Two slots already keep the slower stage busy all the time, and a third only smooths out steps of unequal length. "
-    "It would help if the loader also asked for the next tile before the last had arrived, for that would hide the latency in L. "
+    "It would help if the loader also asked for the next tile before the last had arrived, for that would hide the latency of each load. "
     "This is why pipelined GPU kernels often keep three or four stages in flight."
 )
 

@@ -95,7 +95,7 @@ class Kernel:
         return machine.buffers * loaded * machine.element_bytes + results * m * n * SUM_BYTES
 
     def reads(self, tile: Tile, machine: Machine) -> Counter[str]:
-        """Bytes from HBM, by tensor."""
+        """Bytes from DRAM, by tensor."""
         rows, cols = self.shape
         elements = {"tile": rows * cols, "gain": cols * ceil(rows / tile.m)}
         if self.attention:

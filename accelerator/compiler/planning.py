@@ -38,7 +38,7 @@ class Plan:
 
 
 def best_tile(kernel: Kernel, machine: Machine) -> Tile:
-    """Of those that fit, the one that moves least; and among equals the largest, which takes fewest steps."""
+    """Of those that fit, the one that moves least. Among equals, the largest."""
     needs = {tile: kernel.footprint(tile, machine) for tile in kernel.tiles(machine)}
     fitting = [tile for tile in needs if needs[tile] <= machine.sram_bytes]
     if not fitting:

@@ -1,4 +1,4 @@
-"""The compiler's output. Only Load and Store touch HBM; the rest name buffers in SRAM."""
+"""The compiler's output. Only Load and Store touch DRAM; the rest name buffers in SRAM."""
 
 from dataclasses import dataclass
 from typing import Any

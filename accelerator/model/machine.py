@@ -1,4 +1,4 @@
-"""A machine on paper: one array of multipliers, an SRAM that software manages, and HBM behind it."""
+"""A machine on paper: one array of multipliers, an SRAM that software manages, and DRAM behind it."""
 
 from dataclasses import dataclass
 from math import ceil, inf
@@ -23,8 +23,8 @@ class Machine:
     sram_bytes: int = 16 * MIB
     buffers: int = 2  # copies of each tile; with two, loading overlaps computing
     largest_tile: tuple[int, int, int] | None = None  # if the SRAM is built as fixed buffers
-    bandwidth: float = 1e12  # bytes/s, to and from HBM
-    latency: float = 0  # cycles from asking HBM to its first byte
+    bandwidth: float = 1e12  # bytes/s, to and from DRAM
+    latency: float = 0  # cycles from asking DRAM to its first byte
     beat: int = 32  # a row of a tile is read as a whole number of beats of this many bytes
     duplex: bool = False  # whether writes have a channel of their own
     lanes: int | None = None  # results that can leave in a cycle; by default, one for each column

@@ -41,10 +41,11 @@ def sides(step: data.View, design: Design) -> list[Value]:
 
 
 class Slots:
-    """Who may use each slot of a buffer. A queue holds the step that is in each full slot.
+    """Who may use each slot. A queue holds the step that is in each full one.
 
-    The producer waits for `free`, writes to slot `filling`, and then sets `fill` with its step. The
-    consumer waits for `full`, reads slot `using`, and then sets `release`. With two slots both work at once.
+    The producer waits for `free`, writes to slot `filling`, and sets `fill`.
+    The consumer waits for `full`, reads slot `using`, and sets `release`.
+    With two slots both work at once.
     """
 
     def __init__(self, m: Module, count: int) -> None:

@@ -49,7 +49,8 @@ def _row(operation: Operation) -> tuple[Row, list[Run], list[str]]:
 
     The main record has a gate, or else the most cases. Its profiled case is shown, or else its largest.
     """
-    comparisons = catalog.comparisons_of(operation)
+    if not (comparisons := catalog.comparisons_of(operation)):
+        raise Missing(f"No measurement times {operation.name}.")
     main = max(comparisons, key=lambda found: (bool(found.gates), len(found.timed)))
     run, check = recorded(main), recorded(catalog.measurement(f"{operation.name}.check"))
     floors = {
@@ -115,7 +116,8 @@ def report(stage: Stage) -> Document:
     add_results(
         document,
         rows,
-        "Each record names its GPU, date and software. To time a row again: kernelbook bench OPERATION --case CASE.",
+        "Those name their GPU, date and software. Each operation links to its checks on small and awkward cases.",
+        "To time a row again, give its operation and its case to kernelbook bench.",
         f"The code has changed since these were recorded: {', '.join(stale)}." * bool(stale),
     )
     if losses:
@@ -146,6 +148,6 @@ def published(page: str, private: Container[str] = ()) -> tuple[str, dict[str, b
         links = " or ".join(f'<a href="../{path}">{kind}</a>' for kind, (path, _) in made.items())
         title, body = document.markdown(level=2).split("\n", 1)
         # Sphinx would look for a Markdown link's target among its pages.
-        body = re.sub(rf"\[(\w+)\]\(({re.escape(_RESULTS)}/[^)]+)\)", r'<a href="\2">\1</a>', body)
+        body = re.sub(rf"\[([^\]]+)\]\(({re.escape(_RESULTS)}/[^)]+)\)", r'<a href="\2">\1</a>', body)
         sections.append(f"{title}\n\nThis report as {links}.\n{body}")
     return page.replace(MARKER, "\n\n".join(sections)), files

@@ -25,20 +25,16 @@ _FIRST_FONTS = ("Libertinus Serif", "DejaVu Sans", "Noto Sans CJK JP")
 
 
 class Link(Markup):
-    """A table's cell that points at files, by their paths from the document."""
+    """A table's cell that points at a file, by its path from the document."""
 
-    targets: dict[str, str]  # by the text of each link
-
-    @classmethod
-    def to_each(cls, paths: Mapping[str, str]) -> "Link":
-        targets = {text: quote(path) for text, path in paths.items()}
-        link = cls(", ".join(f"[{escape(text)}]({target})" for text, target in targets.items()))
-        link.targets = targets
-        return link
+    text: str
+    target: str
 
     @classmethod
     def to(cls, path: str, text: str) -> "Link":
-        return cls.to_each({text: path})
+        link = cls(f"[{escape(text)}]({quote(path)})")
+        link.text, link.target = text, quote(path)
+        return link
 
 
 @dataclass
@@ -148,7 +144,7 @@ def _paragraphs(text: str) -> list[Block]:
 
 def _with_links(value: Any) -> Any:
     if isinstance(value, Link):
-        return [{"text": text, "target": target} for text, target in value.targets.items()]
+        return {"text": value.text, "target": value.target}
     if isinstance(value, dict):
         return {name: _with_links(item) for name, item in value.items()}
     return [*map(_with_links, value)] if isinstance(value, list) else value

@@ -21,7 +21,7 @@
     block(width: 100%, par(typed(it.text)))
   }
 }
-#let cell(value) = if type(value) == array { value.map(it => link(it.target, typed(it.text))).join(", ") } else { typed(value) }
+#let cell(value) = if type(value) == dictionary { link(value.target, typed(value.text)) } else { typed(value) }
 
 #let draw(blocks) = for item in blocks {
   if item.kind == "heading" {
@@ -41,7 +41,7 @@
       inset: (x: 0.5em, y: 0.32em),
       stroke: (_, y) => (bottom: if y == 0 { 0.6pt } else { 0.3pt + luma(210) }),
       table.header(..item.headers.map(it => strong(typed(it)))),
-      ..item.rows.join().map(cell),
+      ..item.rows.flatten().map(cell),
     ))
   } else if item.kind == "figure" {
     align(center, image(item.file, width: item.width * 100%, alt: item.alt))

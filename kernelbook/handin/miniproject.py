@@ -184,10 +184,11 @@ def mini_project(folder: LogFolder) -> Handin:
         for number, step in enumerate(content.steps, start=1)
         if any(found.books for found in step.measured.values())
     ]
+    listed = ", ".join(files) if len(files) <= 8 else f"the {len(files)} files beside this report"
     all_borrowed = bool(distinct) and all(file.books for file in distinct.values())
     document.note(
         f"Convolutions are at batch size {batch}." if batch else "",
-        f"Sources: {', '.join(files) or 'none was logged'}.",
+        f"Sources: {listed or 'none was logged'}.",
         "They are all Kernelbook's code, not the authors'."
         if all_borrowed
         else parts.whose_code(distinct.values()),

@@ -51,7 +51,7 @@ class Receipt:
             )
 
     def __repr__(self) -> str:
-        tops = dict.fromkeys(name.partition("/")[0] for name in self._handin.files)
+        tops = dict.fromkeys("".join(name.partition("/")[:2]) for name in self._handin.files)
         lines = [f"Wrote {', '.join(tops)} in {self.folder}"]
         if self.unanswered:
             lines += [f"Still to do ({len(self.unanswered)}):", *(f"  {line}" for line in self.unanswered)]

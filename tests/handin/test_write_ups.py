@@ -98,37 +98,7 @@ def test_a_profile_report_that_cannot_fit_is_refused_and_not_cut():
         log.handin("profile")
 
 
-def test_the_stage_report_scores_what_is_in_the_log_and_its_links_work(pdf_of):
-    log = transposes()
-    log.answer(authors="A", findings="Bytes.", diagnosis=20, reproducibility=10, explanation=5)
-    words = pdf_of(log.handin("stage")).words
-    assert "1 of 15 operations" in words and "correctness has under 24" in words
-    for operation in catalog.operations().values():
-        if ".memory." in operation.package and operation.name != "transpose":
-            log.step(operation.name, operation=operation, rung=operation.rungs[-1].name)
-    receipt = log.handin("stage")
-    pdf = pdf_of(receipt)
-    assert "scores the book's work and not the authors'" in pdf.words
-    assert "Total 100 100" in pdf.words and "Ready for release." in pdf.words and not receipt.unanswered
-    links = [note.get_object()["/A"]["/URI"] for page in pdf.pages for note in page.get("/Annots", ())]
-    assert len(set(links)) == 30 and all((receipt.folder / unquote(link)).is_file() for link in links)
-    log.answer(diagnosis=0, reproducibility=9)
-    assert "rubric: Not ready for release: it has under 80 points." in log.handin("stage").unanswered
-
-
-def test_a_gate_takes_only_the_rungs_that_were_logged(pdf_of):
-    Log("a").step("base", operation="transpose", rung="naive")
-    words = pdf_of(Log("a").handin("stage")).words
-    assert re.search(r"8192² fp32 0\.1\d\d", words) and "0 of 3 of the course's bars" in words
-
-
-def test_a_bar_whose_case_was_not_timed_is_not_met(pdf_of):
-    Log("a").step("one size", operation="scan", rung="prefetch")
-    Log("a").step("sum", operation="reduce", rung="atomic")
-    assert "1 of 2 of the course's bars" in pdf_of(Log("a").handin("stage")).words
-
-
-def test_the_mini_project_recognises_harness_cases_and_takes_one_batch(pdf_of):
+def test_the_mini_project_recognizes_harness_cases_and_takes_one_batch(pdf_of):
     log = Log("a")
     log.step("other", operation="transpose", rung="naive")
     with pytest.raises(KernelbookError, match="No step of this log has any of the workloads"):

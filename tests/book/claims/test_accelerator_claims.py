@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from kernelbook.accelerator.compiler import llama
 from kernelbook.accelerator.compiler.graph import Graph
-from kernelbook.accelerator.compiler.planning import plan
+from kernelbook.accelerator.compiler.planning import best_tile, kernel_of, plan
 from kernelbook.accelerator.model.attention import Attention
 from kernelbook.accelerator.model.estimate import estimate
 from kernelbook.accelerator.model.machine import KIB, MIB, Machine
@@ -71,9 +71,10 @@ def test_sram_stops_helping_at_a_few_times_the_bytes_in_flight(work):
 
 
 def test_narrow_numbers_help_only_where_memory_is_the_limit():
-    for name in ("softmax", "rmsnorm", "swiglu"):
-        run = chapter.recording(f"{name}.speed")
-        assert run["fp32", "fused"].p50 / run["bf16", "fused"].p50 == approx(2, rel=0.05)
+    int4, cache = chapter.recording("gemm_int4.decode"), chapter.recording("kv_int8.quality").data
+    assert 0.7 < int4.versus("decode") / (16 / (4 + 16 / 128)) < 1
+    gain = np.median(cache["samples_us"]["fp16"]) / np.median(cache["samples_us"]["int8"])
+    assert 0.85 < gain * cache["bytes"]["int8"] / cache["bytes"]["fp16"] < 1.02
     assert seconds(DECODE) < 1.3 * seconds(DECODE, precision="int8")
     assert seconds(DECODE, rows=4, cols=4096) > 3 * seconds(DECODE, rows=4, cols=4096, precision="int8")
 
@@ -85,6 +86,29 @@ def test_more_chips_help_and_then_hurt(work, cure):
     one, eight, sixteen = (seconds(work, precision="fp16", chips=chips) for chips in (1, 8, 16))
     assert eight < min(one, sixteen)
     assert seconds(work, precision="fp16", chips=16, **cure) < eight / 1.5
+
+
+def test_the_dataflows_worked_by_hand():
+    found = [Machine(rows=4, cols=4, dataflow=held).array_cycles(8, 8, 32) for held in ("output", "weight")]
+    assert found == [144, 192]
+
+
+def test_weights_in_sram_cut_a_blocks_traffic_and_leave_the_ring_as_the_limit():
+    machine = replace(reference(), precision="fp16", rows=4, cols=4096, sram_bytes=64 * MIB, chips=8)
+    matrices = [(6144, 4096), (4096, 4096), (28672, 4096), (4096, 14336)]
+    weights = 2 * sum(n * k for n, k in matrices)
+    assert weights < 8 * 60 * MIB and 200 < 32 * weights / (64 * MIB) < 300
+
+    def step(resident):
+        works = [*(Product(1, n, k, resident) for n, k in matrices), Attention(1, 2048, 32, 8, 128)]
+        parts = [estimate(work, machine) for work in works]
+        return [
+            sum(getattr(part, name) for part in parts) for name in ("hbm_bytes", "seconds", "link_seconds")
+        ]
+
+    (streamed, before, ring), (kept, after, _) = step(False), step(True)
+    assert streamed == approx(chapter.recording("llama_decode.step").best("2048").least_bytes, rel=0.01)
+    assert streamed / kept == approx(50, rel=0.05) and before < 1.25 * after and ring > before / 2
 
 
 def test_the_sweep():
@@ -137,6 +161,17 @@ def test_the_compiler_finds_the_usual_kernels_and_declines_one_when_sram_is_shor
         for machine in (replace(SMALL, sram_bytes=128 * KIB), SMALL)
     ]
     assert saved[0] < 0.1 and saved[1] > 0.3
+
+
+def test_the_fused_projection_loses_ties_and_wins_as_sram_grows():
+    block = llama.block(256)
+    nodes = [node for node in block.nodes if node.output.name in ("o", "h", "norm_2")]
+    kernels, ratios = [kernel_of(block, part) for part in (nodes, nodes[:1], nodes[1:])], []
+    for capacity in (768 * KIB, MIB, 2 * MIB, 4 * MIB):
+        machine = replace(SMALL, sram_bytes=capacity)
+        together, *apart = (kernel.traffic(best_tile(kernel, machine), machine) for kernel in kernels)
+        ratios.append(together / sum(apart))
+    assert min(ratios[:2]) > 1.2 and ratios[2] == approx(1, abs=0.01) and ratios[3] < 0.8
 
 
 def test_every_recorded_run_took_the_models_cycles_and_bytes():
