@@ -14,7 +14,7 @@
 # %% [markdown]
 # # The roofline
 #
-# A kernel takes 260 µs. Is that good? You cannot know until you know how fast it *could* be, and the roofline is the quickest way to find out. It needs two numbers for the GPU and two for the kernel. By the end of this chapter you will be able to:
+# A kernel takes 300 µs. Is that good? You cannot know until you know how fast it *could* be, and the roofline is the quickest way to find out. It needs two numbers for the GPU and two for the kernel. By the end of this chapter you will be able to:
 #
 # - work out a GPU's ridge and a kernel's intensity by hand;
 # - place a kernel on the roofline, and reconcile your point with Nsight Compute's;
@@ -65,7 +65,7 @@ from kernelbook import chapter, figures, hardware, page
 from kernelbook.figures.roofline import roofline_of
 from kernelbook.figures.tables import Table, duration, size
 from kernelbook.kernels.machine import drawings
-from kernelbook.model.roofline import Roofs
+from kernelbook.kernels.machine.roofline import drawings as roofline_drawings
 
 live = chapter.begin(mode)
 
@@ -82,11 +82,14 @@ live = chapter.begin(mode)
 page.show(drawings.roofline())
 
 # %% [markdown]
+# Take a GPU with $P$ = 60 TFLOP/s and $B$ = 3 TB/s, so that its ridge is 20. Adding two vectors does one FLOP for every 12 bytes, two floats read and one written. Its intensity is 1/12, and it can reach 3/12 = 0.25 TFLOP/s. That is under half a per cent of the peak, and a perfect score.
+#
 # The picture tells you what to do. A kernel on the slope is memory-bound, and only moving fewer bytes will speed it up. A kernel on the flat is compute-bound, and needs fewer or cheaper operations. A kernel well below both is held back by something that the picture leaves out.
 #
 # ## The GPU's two numbers
 #
-# An H100 has 132 SMs. Each has 128 lanes for 32-bit floats (fp32), and each lane can do one fused multiply-add (FMA) in a cycle, which counts as two FLOPs. Its *tensor cores*, which multiply small matrices of 16-bit numbers, do 4,096 FLOPs in each SM in a cycle, and are rated at a lower clock.
+# An H100 has 132 SMs. Each has 128 lanes for 32-bit floats (fp32), and each lane can do one fused multiply-add (FMA) in a cycle, which counts as two FLOPs. Its *tensor cores*, which multiply small matrices of 16-bit floats (fp16 or bf16), do 4,096 FLOPs in each SM in a cycle, and are rated at a lower clock.
+# For your own GPU, CUDA's `deviceQuery` sample prints the SMs, the clocks and the width of the memory bus, and running this chapter on it measures both roofs.
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -100,7 +103,7 @@ for name, bandwidth in (("H100", 3.35e12), ("H200", 4.8e12)):
 # So there is a roof for each kind of arithmetic, and you must use the one that your kernel uses. The ridges are worth remembering. An H100 can do **20 FLOPs for each byte in fp32, and about 300 on its tensor cores**. For each float that it loads, that is 80 operations.
 # Very few algorithms have that much to do, which is why most kernels are memory-bound.
 #
-# A datasheet gives limits, not promises, so we measure both roofs as well: $B$ with a large copy, and $P$ with a kernel of nothing but FMAs. We can even trace the line between them, with the kernel from the chapter on warps that copies an array and does a chosen amount of arithmetic on the way.
+# A datasheet gives limits, not promises, so we measure both roofs as well: the bandwidth with a large copy, which gives $B_\text{copy}$, and $P$ with a kernel of nothing but FMAs. We can even trace the line between them, with the kernel from [the chapter on warps](02_warps.ipynb) that copies an array and does a chosen amount of arithmetic on the way.
 
 # %%
 dial = chapter.measure("warps.bounds")
@@ -131,14 +134,14 @@ page.show(
 #
 # Count the FLOPs that the mathematics needs, and the *least* bytes: each input read once, and each output written once. We take three kernels from later chapters. You need only know what they compute.
 #
-# **A matrix product** (SGEMM) of side $n$ does $n$ FMAs for each of $n^2$ outputs, and touches three matrices:
+# **A matrix product** in fp32, which libraries call [SGEMM](12_sgemm.ipynb), computes $C = AB$. (From here on, $B$ is that matrix and not the bandwidth.) With square matrices of side $n$ it does $n$ FMAs for each of $n^2$ outputs, and touches three matrices of four-byte numbers:
 #
 # $$I = \frac{2n^3}{3 \cdot 4n^2} = \frac{n}{6}.$$
 #
 # **Softmax** turns each row into $e^{x_i - m} / \sum_j e^{x_j - m}$, where $m$ is the row's maximum. Each element takes a subtraction, a multiplication (the hardware's exponential is in base 2), an addition to the sum, and a multiplication by the sum's reciprocal.
 # The exponential and the comparison run on other units, and we leave them out, as Nsight does.
 #
-# **RMSNorm** turns each row into $w_i x_i / \sqrt{\operatorname{mean}(x^2) + \epsilon}$. Each element takes a square, an addition and two multiplications.
+# **RMSNorm** turns each row into $w_i x_i / \sqrt{\operatorname{mean}(x^2) + \epsilon}$, where the $w_i$ are weights and $\epsilon$ is a tiny constant. Each element takes a square, an addition and two multiplications.
 #
 # Both of those read a float and write a float for four FLOPs, so $I = 4/8$, whatever their size.
 
@@ -150,15 +153,16 @@ work = {  # FLOPs and bytes
     "softmax": (4 * elements, 8 * elements),
     "RMSNorm": (4 * elements, 8 * elements),
 }
-h200 = Roofs(hardware.GPUS["H200"].fp32, hardware.GPUS["H200"].bandwidth)
 for name, (flops, moved) in work.items():
-    intensity = flops / moved
-    bound = "compute" if intensity > h200.ridge else "memory"
-    least = h200.floor(flops, moved) * 1e6
-    print(f"{name:8} I = {intensity:5.1f}, {bound}-bound, {least:.0f} µs at best on an H200")
+    print(f"{name:8} I = {flops / moved:5.1f}", end="")
+    for model in ("H100", "H200"):
+        gpu = hardware.GPUS[model]
+        least = max(flops / gpu.fp32, moved / gpu.bandwidth)
+        print(f"; {model} {least * 1e6:.0f} µs", end="")
+    print(" at best")
 
 # %% [markdown]
-# The matrix product does over thirty times the arithmetic of the others, and yet all three should take about as long. Now run them.
+# The matrix product is far to the right of the ridge, and the others far to the left. It does over thirty times the arithmetic of either, and yet all three should take about as long. Now run them.
 
 # %%
 runs = chapter.measure_together("sgemm.roofline", "softmax.roofline", "rmsnorm.roofline")
@@ -178,14 +182,14 @@ for run, case, rung in chosen.values():
             f"{result.flop_rate / run.measured.attainable(result.intensity):.0%}",
         ]
     )  # fmt: skip
-labels = ["Shape", "Least bytes", "GFLOP", "FLOP/byte", "Time", "TFLOP/s achieved", "TFLOP/s expected", "Share of that", "Share of the measured roof"]
+labels = ["Shape", "Least bytes", "GFLOP", "FLOP/byte", "Time", "TFLOP/s achieved", "TFLOP/s at the datasheet's roof", "Share of that", "Share of the measured roof"]
 page.show(Table(["fp32", *chosen], list(zip(labels, *columns, strict=True)), list(dict.fromkeys(f"{run.provenance}." for run in runs))))
 together = [(name, run[case, rung]) for name, (run, case, rung) in chosen.items() if run.gpu == sgemm.gpu]
 page.show(roofline_of(sgemm, together, "Three kernels on one roofline"))
 
 # %% [markdown]
 # Judged by TFLOP/s alone, softmax looks more than twenty times worse than the matrix product. Judged against its roof it is the better kernel of the two: it runs at the speed of a copy, and **it is finished**. No rewriting of it can gain more than a few per cent.
-# The only way forward is to not do it separately at all, which is the subject of the chapter on fusion.
+# The only way forward is to not do it separately at all, which is the subject of [the chapter on fusion](13_fusion.ipynb).
 #
 # ## Nsight's roofline
 #
@@ -197,43 +201,68 @@ for (name, (run, case, rung)), where in zip(chosen.items(), ("far to the right o
     page.screenshot(run.name, case, rung, "roofline", alt=f"Nsight Compute's roofline for {name}. Its point lies {where}.")
 
 # %% [markdown]
-# The points are where we put them, but not exactly, and the differences are instructive. The table includes a second matrix product, which first makes a transposed copy of one input.
+# The points are where we put them, but not exactly, and the differences are instructive. The table includes a second matrix product, which first makes a transposed copy of $A$. *Our error* is how far the intensity by hand is from Nsight's.
 
 # %% tags=["remove-input"]
+def error(result):
+    return f"{result.intensity / result.counters.intensity - 1:+.0%}"
+
+
+compared = {name: run.profiled[case, rung] for name, (run, case, rung) in chosen.items()}
+compared["SGEMM, with a copy"] = sgemm.profiled["2048", "async_copies"]
+rows = [[name, result.intensity, result.counters.intensity, error(result)] for name, result in compared.items()]
+page.show(Table(["FLOP/byte", "By hand", "By Nsight", "Our error"], rows, [f"{sgemm.profiled.provenance}."]))
 rows = []
-for name, (run, case, rung) in {**chosen, "SGEMM, with a copy": (sgemm, "2048", "async_copies")}.items():
-    result = run.profiled[case, rung]
-    found = result.counters
-    rows.append(
-        [
-            name, f"{found.flops / result.flops:.2f}×", size(found["dram_read_bytes"]), size(found["dram_written_bytes"]),
-            result.intensity, found.intensity, f"{result.intensity / found.intensity - 1:+.0%}",
-        ]
-    )  # fmt: skip
-headers = ["Kernel", "FLOPs, over ours", "Read", "Written", "I, by hand", "I, Nsight", "Our error"]
-page.show(Table(headers, rows, [f"{sgemm.profiled.provenance}."]))
-page.say(f"The matrix product's inputs hold {size(8 * n**2)} and its output {size(4 * n**2)}. The others read {size(4 * elements)} and write as much.")
+for name, result in compared.items():
+    found, written = result.counters, result.least_bytes / (3 if "SGEMM" in name else 2)
+    shares = (found.flops / result.flops, found["dram_read_bytes"] / (result.least_bytes - written), found["dram_written_bytes"] / written)
+    rows.append([name, *(f"{share:.2f}×" for share in shares)])
+page.say("An intensity is made of three counts. Here is each of Nsight's, divided by ours:")
+page.show(Table(["Kernel", "FLOPs", "Bytes read", "Bytes written"], rows, [f"{sgemm.profiled.provenance}."]))
 
 # %% [markdown]
-# **Nsight counts what ran, not what was needed.** Softmax and RMSNorm do a few per cent more than we allowed, in combining the threads' partial results. A kernel that wastes arithmetic gets credit for it on Nsight's chart, and so looks better than it is.
+# **Nsight counts what ran, not what was needed.** Softmax and RMSNorm do a few per cent more arithmetic than we allowed, in combining the threads' partial results. A kernel that wastes arithmetic gets credit for it on Nsight's chart, and so looks better than it is.
 #
-# **Nsight misses writes that are still in L2** when the kernel ends. That is a few tens of MB at most, which hardly matters beside a gigabyte. But the matrix product's whole output fits in L2, so most of it is never counted, and the measured intensity is well above ours.
-# The second product agrees with us better only because its errors cancel: it reads one input twice, and that makes up for the missing writes.
+# **Nsight misses writes that are still in L2** when the kernel ends. That is a few tens of MB at most, which hardly matters beside a gigabyte. But the matrix product's whole output fits in L2, so most of it is never counted, and Nsight's intensity is well above ours.
 #
-# Can the kernel be made to own up to its writes? A store can carry a hint that its data is not worth keeping. Here is the first product with three such hints, and then with small tiles and no hint.
+# Errors can cancel. The second product agrees with us for no good reason: it reads $A$ twice, and that makes up for the missing writes. So compare the counts, and not only their ratio.
+#
+# ### The writes that go missing
+#
+# A typical course asks that the two intensities agree within 20%. On the book's GPU our matrix product misses that bar, and a fast one of your own may well miss it too. A store goes only as far as L2, and stays there until something else needs its place.
+# The kernel gives each SM one large piece of $C$, so that all its blocks run in a single [wave](02_warps.ipynb). Each keeps its sums in registers to the last moment, and nothing comes after to push them out.
+
+# %% tags=["remove-input"]
+page.show(roofline_drawings.writes())
+
+# %% [markdown]
+# That is an explanation, so let us test it. If it is right, a kernel that finishes some of $C$ early will have more of its writes counted. We tried three changes:
+#
+# - *Hints* on the loads and stores, which ask L2 to keep $A$ and $B$ and to let go of $C$ first.
+# - *Small pieces* of $C$, so that the blocks run in about five waves.
+# - *Half pieces*, in two waves, with the work rearranged to keep most of the speed. [The chapter on SGEMM](12_sgemm.ipynb) shows how.
+#
+# The table begins with cuBLAS, NVIDIA's own library.
 
 # %% tags=["remove-input"]
 writes = chapter.recording("sgemm.writes")
-rows = [
-    [result.title, f"{result.counters['waves']:.1f}", size(result.counters["dram_written_bytes"]),
-     f"{result.intensity / result.counters.intensity - 1:+.0%}", duration(result.p50)]
-    for result in writes.results("2048") if result.role == "rung"
-]  # fmt: skip
-page.show(Table(["SGEMM with", "Rounds of blocks", "Written", "Our error", "Time"], rows, [f"{writes.provenance}."]))
+names = {"cublas": "cuBLAS", "one_wave": "Ours", "hinted": "Hints", "small_tiles": "Small pieces", "sliced": "Half pieces"}
+rows = []
+for rung, name in names.items():
+    result = writes["2048", rung]
+    moved = (f"{result.counters[f'dram_{way}_bytes'] / 1e6:.1f}" for way in ("read", "written"))
+    rows.append([name, *moved, error(result), f"{result.p50:.0f}"])
+note = f"A and B hold {size(8 * n**2)}, and C {size(4 * n**2)}. {writes.provenance}."
+page.show(Table(["SGEMM", "Read, MB", "Written, MB", "Our error", "Time, µs"], rows, [note]))
+halves = writes["2048", "sliced"]
+read_once = halves.counters.flops / (8 * n**2 + halves.counters["dram_written_bytes"])
+page.say(
+    f"Half pieces bring the error to {error(halves)}, at {writes.versus('2048', 'sliced'):.2f}× the speed of cuBLAS. Errors cancel here too, because the second wave "
+    f"reads some of the input a second time. Leave those reads out, and the error is {halves.intensity / read_once - 1:+.0%}, which is still inside the bar."
+)
 
 # %% [markdown]
-# The hints change nothing. They say which line should leave L2 first, but no line leaves until something else wants its place. With large tiles all the blocks run at once, and all write their results in the kernel's last moments.
-# With small tiles the blocks run in several rounds, and later rounds push out what the earlier ones wrote. That kernel agrees with our count, and is much slower. We keep the fast one.
+# So the explanation holds. Hints make no difference, since they only say what should leave L2 first. More waves make a large one. But no kernel is better for it: each writes all of $C$ in the end, and all that differs is how much of that happens while Nsight is watching. The one-wave kernel is the fastest in the table, so we keep it, and the miss with it.
 #
 # Neither of Nsight's errors moves a point to the other side of the ridge. When your count and Nsight's differ by a large *factor*, though, you have found something: the kernel is reading its inputs again and again, or fetching bytes that it does not use.
 #
@@ -253,6 +282,7 @@ page.show(Table(["Work", "nvidia-smi", "GFLOP/s", "Of the fp32 peak"], rows, [f"
 
 # %% [markdown]
 # Utilization is the share of *time* in which any kernel at all was running. One thread is enough. A low reading does tell you something, namely that the GPU is waiting for the host. A high one tells you nothing more.
+# The last column is the honest figure. People who train models call it *model FLOP utilization* (MFU): the FLOP/s that the mathematics needs, over the peak. Even that is unfair to the addition, whose roof is the slope.
 #
 # ## What the roofline leaves out
 #
@@ -268,13 +298,13 @@ page.show(Table(["Work", "nvidia-smi", "GFLOP/s", "Of the fp32 peak"], rows, [f"
 
 # %% tags=["remove-input"]
 page.gates(*runs)
-product = sgemm.profiled["2048", "double_buffer"]
+product = compared["SGEMM"]
 written = product.counters["dram_written_bytes"]
 whole = product.counters.flops / (product.counters["dram_read_bytes"] + 4 * n**2)
 page.say(
-    f"The gate takes the worst of the four kernels that we set beside Nsight. For the plain matrix product, Nsight saw {size(written)} of the "
-    f"output's {size(4 * n**2)} reach DRAM, and our error is {abs(product.intensity / product.counters.intensity - 1):.0%}. "
-    f"Had it seen the whole output, the error would be {abs(product.intensity / whole - 1):.1%}."
+    f"The gate takes the worst of the four kernels that we first set beside Nsight. For the plain matrix product, Nsight saw {size(written)} of the "
+    f"output's {size(4 * n**2)} reach DRAM, and our error is {error(product)}. Had it seen the whole output, the error would be "
+    f"{abs(product.intensity / whole - 1):.1%}. *The writes that go missing*, above, says why, and what we tried."
 )
 
 # %% [markdown]
@@ -283,7 +313,7 @@ page.say(
 # **1.** How large must a square fp32 matrix product be to pass an H100's ridge? And a bf16 one, on its tensor cores?
 
 # %% tags=["remove-input"]
-h100 = hardware.GPUS["H100"]
+h100, h200 = hardware.GPUS["H100"], hardware.GPUS["H200"]
 page.answer(
     f"In fp32, n / 6 must pass {h100.fp32 / h100.bandwidth:.0f}, so n is about {6 * h100.fp32 / h100.bandwidth:.0f}. With two-byte numbers the intensity "
     f"is n / 3, and the ridge is {h100.fp16_tensor / h100.bandwidth:.0f}, so n is about {3 * h100.fp16_tensor / h100.bandwidth:.0f}. "
@@ -314,4 +344,4 @@ page.answer(
 #
 # - Williams, Waterman and Patterson, "Roofline: an insightful visual performance model for multicore architectures", 2009.
 # - The [Nsight Compute Profiling Guide](https://docs.nvidia.com/nsight-compute/ProfilingGuide/) on roofline charts, including ones for L1 and L2.
-# - The book's calculators page, which draws the roofline for any GPU in its table.
+# - The book's [calculators](../book/calculators.md), one of which draws the roofline for any GPU in its table.

@@ -24,11 +24,11 @@
 # - find coalescing faults, bank conflicts and stalls in Nsight Compute's counters;
 # - explain why the fastest kernel here leaves most of the GPU's thread slots empty.
 #
-# The operation is SGEMM, the single-precision general matrix product of BLAS:
+# The operation is SGEMM, the single-precision general matrix product of BLAS, the standard interface to linear algebra:
 #
-# $$C \leftarrow \alpha AB + \beta C, \qquad A: M \times K, \quad B: K \times N.$$
+# $$C \leftarrow \alpha AB + \beta C.$$
 #
-# Matrices are stored row by row. All arithmetic is true fp32, on our side and on cuBLAS's: tensor cores
+# $A$ is $M \times K$, $B$ is $K \times N$, and $\alpha$ and $\beta$ are numbers. Matrices are stored row by row. All arithmetic is true fp32, on our side and on cuBLAS's: tensor cores
 # are several times faster, but they round their inputs, and that is a different problem.
 
 # %% tags=["parameters", "remove-cell"]
@@ -91,7 +91,7 @@ live = chapter.begin(mode)
 #
 # $$I = \frac{2n^3 \text{ FLOP}}{3 \cdot 4n^2 \text{ bytes}} = \frac{n}{6}.$$
 #
-# A GPU's own ratio of arithmetic to bandwidth is its *ridge*. A kernel with more intensity than that should be
+# A GPU's own ratio of arithmetic to bandwidth is the *ridge* of [its roofline](04_roofline.ipynb). A kernel with more intensity than that should be
 # limited by arithmetic. Take $n = 2048$ and an H100's datasheet. (An H200 has the same SMs and faster memory, so its ridge is lower.)
 
 # %%
@@ -119,7 +119,8 @@ print(f"memory takes {least_bytes / roofs.bandwidth * 1e6:.0f} µs")
 # closing that gap, by using every value that is loaded many times over.
 #
 # The next cell makes the measurements for all the rungs at once, so that they share one GPU and one moment. Each
-# rung is checked against an fp64 product, timed from a cold cache in turns with cuBLAS, and profiled at 2048³.
+# rung is checked against an fp64 product, timed from a cold cache in turns with cuBLAS, and profiled at 2048³, which is short for $M = N = K = 2048$.
+# Rounding errors grow as $\sqrt K$, and so does [the tolerance](../docs/method.md#tolerance). The tests add rectangular, ragged, misaligned and transposed matrices.
 
 # %%
 run = chapter.measure("sgemm.ladder")
@@ -178,7 +179,7 @@ if live:
 # ## Rung 2: coalescing
 #
 # Swap the two indices, and the warp reads one element of $A$ and 32 neighbouring floats of $B$. Those fill four
-# sectors exactly and arrive in one wavefront. Such an access is *coalesced*.
+# sectors exactly and arrive in one wavefront. Such an access is [coalesced](05_coalescing.ipynb).
 
 # %% tags=["remove-input"]
 page.show(drawings.lanes())
@@ -198,16 +199,12 @@ for rung, share in share_of_peak.items():
 # %% tags=["remove-input"]
 page.show(
     Table(
-        ["Rung", "Sectors a request, predicted", "Nsight", "Most of peak, predicted", "Timer"],
+        ["Rung", *(title[rung] for rung in share_of_peak)],
         [
-            [
-                title[rung],
-                sectors_per_request[rung],
-                counters[rung]["load_sectors"] / counters[rung]["load_requests"],
-                f"{share_of_peak[rung]:.2%}",
-                f"{profiled['2048', rung].flop_rate / profiled.roofs.peak:.2%}",
-            ]
-            for rung in share_of_peak
+            ["Sectors a request, predicted", *sectors_per_request.values()],
+            ["By Nsight", *(counters[rung]["load_sectors"] / counters[rung]["load_requests"] for rung in share_of_peak)],
+            ["Share of the peak, at most", *(f"{share:.2%}" for share in share_of_peak.values())],
+            ["By the timer", *(f"{profiled['2048', rung].flop_rate / profiled.roofs.peak:.2%}" for rung in share_of_peak)],
         ],
         [f"{profiled.provenance}."],
     )
@@ -235,7 +232,7 @@ page.source(SGEMM, "shared_tiles", start="constexpr")
 # because the others depend on them to fill the tiles.
 #
 # A block that owns a $B_M \times B_N$ tile of $C$ reads $B_M$ rows of $A$ and $B_N$ columns of $B$, once each. There
-# are $MN / B_M B_N$ such blocks, so the loads from global memory come to
+# are $MN / (B_M B_N)$ such blocks, so the loads from global memory come to
 #
 # $$\text{bytes} = 4\,MNK \left(\frac{1}{B_M} + \frac{1}{B_N}\right).$$
 #
@@ -254,7 +251,7 @@ page.screenshot(
 )  # fmt: skip
 
 # %% [markdown]
-# *MIO throttle* means that the queue to shared memory is full. We moved the loads to a different address space, but
+# The chart shows [why warps stall](07_reading_nsight.ipynb). *MIO throttle* means that the queue to shared memory is full. We moved the loads to a different address space, but
 # each FMA still needs two operands, and they still come through the same narrow door. (It is a little under two wavefronts
 # only because the compiler reads four neighbouring values of $A$ at once.)
 #
@@ -271,7 +268,11 @@ page.source(SGEMM, "thread_column", folded=True)
 # %% [markdown]
 # Each value of $A$ is still used only once. Rung 5 gives the thread a $T_M \times T_N$ square of outputs instead, the
 # right half of the drawing above. One step along $K$ is then an *outer product*: $T_M + T_N$ values make
-# $T_M T_N$ FMAs.
+# $T_M T_N$ FMAs. With a $2 \times 2$ tile, four loads feed four FMAs, where rung 3 needed eight:
+#
+# $$\begin{pmatrix} c_{00} & c_{01} \\ c_{10} & c_{11} \end{pmatrix} \mathrel{+}= \begin{pmatrix} a_0 b_0 & a_0 b_1 \\ a_1 b_0 & a_1 b_1 \end{pmatrix}.$$
+#
+# The loads grow with the tile's side, and the FMAs with its area.
 
 # %% tags=["remove-input"]
 page.source(SGEMM, "thread_tile", start="for (int p = 0", stop="__syncthreads")
@@ -291,12 +292,12 @@ page.say(f"Rung 4 {reached('thread_column')}. Rung 5 {reached('thread_tile')}.")
 #
 # ## Rung 6: sixteen bytes at a time
 #
-# An SM can start only four instructions a cycle, of any kind, so every other instruction displaces an FMA, and it pays to move four floats
+# An SM can start only four instructions a cycle, of any kind, so any instruction that is not an FMA displaces one, and it pays to move four floats
 # with each load. A thread's $T_M$ values of $A$ lie in a column, which a `float4` cannot read. Rung 6 therefore
-# transposes $A$'s tile as it stores it.
+# transposes $A$'s tile as it stores it. Below, `load4` reads a `float4` from a matrix, and `four(x)` is the `float4` that starts at `x`.
 
 # %% tags=["remove-input"]
-page.source(SGEMM, "vector_loads", start="for (int k0", stop="for (int j = 0; j < TN; ++j) sum")
+page.source(SGEMM, "vector_loads", start="for (int k0", stop="The results leave")
 page.source(SGEMM, "vector_loads", folded=True)
 page.source(SGEMM, "vectors.cuh", folded=True)
 page.say(
@@ -313,8 +314,8 @@ page.say(
 # ## Rung 7: tile size against occupancy
 #
 # If larger thread tiles mean fewer loads, why stop at $8 \times 8$? Because an SM has 65,536 registers to divide among
-# its threads. A block of 256 threads with $R$ registers each leaves room for $\lfloor 65536 / 256R \rfloor$ blocks. Fewer
-# blocks mean lower *occupancy*, the share of the SM's warp slots that are filled, and so fewer warps to run while one waits.
+# its threads. A block of 256 threads with $R$ registers each leaves room for $\lfloor 65536 / (256R) \rfloor$ blocks. Fewer
+# blocks mean lower [occupancy](06_occupancy.ipynb), the share of the SM's warp slots that are filled, and so fewer warps to run while one waits.
 # Here is one kernel, always with 256 threads a block, at four tile sizes:
 
 # %%
@@ -328,17 +329,19 @@ for tile in TRADED_TILES:
     predicted = 65536 // (256 * 8 * kb.cdiv(registers, 8))  # registers are handed out in eights
     rows.append(
         [
-            f"{tile.tm} × {tile.tn}",
+            f"{tile.tm}×{tile.tn}",
             f"{(tile.tm + tile.tn) / (tile.tm * tile.tn):.2f}",
             registers,
-            f"{predicted} ({result.counters['blocks_by_registers']:.0f})",
+            predicted,
+            int(result.counters["blocks_by_registers"]),
             f"{result.counters['occupancy_percent']:.0f}%",
             result.counters["waves"],
             result.flop_rate / 1e12,
         ]
     )
-headers = ["Thread tile", "Floats an FMA", "Registers", "Blocks an SM (Nsight)", "Occupancy", "Waves", "TFLOP/s"]
-page.show(Table(headers, rows, [f"2048³. Blocks an SM are predicted, with Nsight's count in brackets. {trade.provenance}."]))
+labels = ["Thread tile", "Floats an FMA", "Registers", "Blocks an SM", "By Nsight", "Occupancy", "Waves", "TFLOP/s"]
+headers, *body = zip(labels, *rows, strict=True)
+page.show(Table(headers, body, [f"2048³. {trade.provenance}."]))
 
 # %% [markdown]
 # The two small tiles have the higher occupancy and are much slower: reuse is worth more than spare warps. But the largest tile gains nothing
@@ -365,17 +368,28 @@ page.say(
 # from one bank must take turns. That is a *bank conflict*.
 #
 # So far a thread has owned eight adjacent columns, so neighbouring lanes read $B$'s tile eight floats apart, and
-# half the banks do all the work. Nothing requires a thread's outputs to be adjacent. Rung 8 gives each warp a compact
-# tile, and deals it out to the lanes in $4 \times 4$ patches. Its `multiply` is rung 5's outer product, walked in a zigzag; we will come back to why.
+# half the banks do all the work.
 
 # %% tags=["remove-input"]
 page.show(drawings.banks())
+
+# %% [markdown]
+# Nothing requires a thread's outputs to be adjacent. An outer product needs only that they lie where some eight rows cross some eight columns. Rung 8 gives each warp a compact
+# tile, and deals it out to the lanes in $4 \times 4$ patches, like cards: one to each lane, and then round again. A lane still has 64 outputs, but its neighbour's columns now start four floats after its own.
+
+# %% tags=["remove-input"]
+page.show(drawings.patches())
+
+# %% [markdown]
+# In the code, a `Fragment` is what a lane reads for one step along $K$: its $T_M$ values of $A$ and $T_N$ of $B$. `multiply` is rung 5's outer product, walked in a zigzag; we will come back to why.
+
+# %% tags=["remove-input"]
 page.source(SGEMM, "warp_tile.cuh", start="template <int BN", stop="template <bool")
 
 # %% [markdown]
 # The transposing store has conflicts too: a warp writes to several rows of $A$'s tile at once, and with rows of 128
 # floats they all start in the same bank. Four floats of padding on each row stagger them. With the loading moved into a helper, `Staging`,
-# the main loop now says only what it does:
+# the main loop now says only what it does. The table follows the conflicts up the ladder.
 
 # %% tags=["remove-input"]
 page.source(SGEMM, "warp_tiles", start="for (int k0", stop="warp.template write")
@@ -417,7 +431,7 @@ page.source(SGEMM, "double_buffer", start="for (int k0", stop="warp.template wri
 page.source(SGEMM, "double_buffer", folded=True)
 
 # %% [markdown]
-# This works because a load does not block: a warp stops only when it first *uses* the register. The fragments `even` and `odd` play the same
+# This works because a load does not block: a warp stops only when it first *uses* the register. The two fragments, `even` and `odd`, play the same
 # trick between shared memory and registers. And since the tile being written is never the one being read, one barrier a tile is enough.
 #
 # The inner loop is no longer unrolled all the way. Sixteen unrolled steps are over 2,000 instructions, and a shorter loop is often
@@ -435,7 +449,7 @@ page.say(
 # ## Rung 10: asynchronous copies
 #
 # Each tile still passes through registers on its way to shared memory. Since the A100, a GPU can copy it directly, in the background. Such a
-# copy cannot transpose, so rung 10 first *packs* its inputs: a separate kernel transposes $A$, and pads it and $B$ to whole tiles where they need it.
+# copy of 16 bytes cannot transpose them, so rung 10 first *packs* its inputs: a separate kernel transposes $A$, and pads it and $B$ to whole tiles where they need it.
 # Packing moves $O(n^2)$ bytes to speed up $O(n^3)$ work. Its time is counted, and it needs scratch memory the size of the packed matrices.
 
 # %% tags=["remove-input"]
@@ -451,8 +465,8 @@ page.say(
 # %% [markdown]
 # ## The whole ladder
 #
-# For comparison, the chart includes the same tiling written in Triton, where you choose the block's tile and the compiler does the work of rungs 4 to 10.
-# In the table, p50 is the median time, and p95 is the time that 95% of the samples did not exceed.
+# For comparison, the chart includes the same tiling written in Triton, the language of [the next chapter](13_fusion.ipynb), where you choose the block's tile and the compiler does the work of rungs 4 to 10.
+# In the table, p50 is the median time, and p95 is the time that 95% of the samples did not exceed. *Step* is the speed-up over the rung before: on the whole, the steps shrink as the roof comes near.
 
 # %% tags=["remove-input"]
 page.show(figures.ladder(run, "2048", "SGEMM at 2048³"))
@@ -460,7 +474,7 @@ page.source(SGEMM, "triton", folded=True)
 step = {after: run["2048", before].p50 / run["2048", after].p50 for before, after in pairwise(CUDA_RUNGS)}
 page.show(
     Table(
-        ["Rung", "p50", "p95", "Over the rung before", "Of cuBLAS"],
+        ["Rung", "p50", "p95", "Step", "Of cuBLAS"],
         [
             [r.title, duration(r.p50), duration(r.p95), f"{step[r.name]:.2f}×" if r.name in step else "", f"{run.versus('2048', r.name):.1%}"]
             for r in run.results("2048")
@@ -495,10 +509,10 @@ for rung in CUDA_RUNGS[6:]:
 predicted["async_copies"] += 4 * n**2  # packing reads A once more
 page.show(
     Table(
-        ["Rung", "Loaded, predicted", "Nsight", "From L2", "From DRAM"],
+        ["Rung", "Loads by hand", "By Nsight", "From L2", "From DRAM"],
         [
             [
-                title[rung],
+                title[rung].partition(".")[0],
                 size(expected),
                 size(32 * counters[rung]["load_sectors"]),
                 size(32 * counters[rung]["l2_read_sectors"]),
@@ -511,8 +525,8 @@ page.show(
 )
 
 # %% [markdown]
-# The loads are as predicted, and they fall by a factor of several hundred. The last column hardly moves. On a Hopper GPU both inputs fit in the L2 cache,
-# so even the naive kernel reads them from DRAM about once. (Rung 10 shows more because Nsight empties the cache between its two kernels.)
+# The loads are as predicted, and they fall by a factor of several hundred. The last column hardly moves. On the book's GPU, L2 is large enough to keep what will be wanted again,
+# so even the naive kernel reads its inputs from DRAM about once. (Rung 10 shows more because Nsight empties the cache between its two kernels.)
 # On the roofline, which plots speed against intensity, the rungs therefore stand one above another:
 
 # %% tags=["remove-input"]
@@ -522,7 +536,7 @@ top = counters["double_buffer"]
 page.say(
     f"By hand the intensity is {flops / least_bytes:.0f} FLOP/byte; for rung 9 Nsight finds {top.intensity:.0f}. It counts "
     f"{size(top['dram_written_bytes'])} written where C holds {size(4 * n**2)}, because the rest is still in L2 when the "
-    "kernel ends. Nsight draws the same picture:"
+    "kernel ends, as [the chapter on the roofline](04_roofline.ipynb) explains. Nsight draws the same picture:"
 )
 page.screenshot(
     "sgemm.ladder", "2048", "double_buffer", "roofline",
@@ -549,14 +563,34 @@ for rung in ("cublas", "double_buffer"):
     ]
     achieved = profiled["2048", rung].flop_rate / profiled.roofs.peak
     rows.append([title[rung], *(f"{x:.0%}" for x in (*factors, factors[0] * factors[1] * factors[2], achieved))])
-headers = ["Rung", "Block slots filled", "× instructions that are FMAs", "× cycles that issue", "= predicted", "Timer"]
-page.show(Table(headers, rows, [f"Share of the peak at 2048³. {profiled.provenance}."]))
+labels = ["Rung", "Block slots filled", "× instructions that are FMAs", "× cycles that issue", "= predicted", "By the timer"]
+headers, *body = zip(labels, *rows, strict=True)
+page.show(Table(headers, body, [f"Share of the peak at 2048³. {profiled.provenance}."]))
 
 # %% [markdown]
 # No single loss is large any more. The other instructions are mostly loads from shared memory, and only a larger thread tile would need fewer, for which there are
 # no registers. The idle cycles are partly the start and end of each block, and partly short stalls that two warps a scheduler cannot always cover: waiting for
 # shared memory, or for the register file to supply an FMA's three operands. The zigzag in `multiply` helps with the second, since an operand shared with the
 # previous FMA need not be read again. But which register holds what is decided by the assembler, and CUDA C++ has no say in it.
+#
+# ### A side road: slicing K
+#
+# Rung 9's thread tile is as large as the registers allow, and eight warps of such threads make a $128 \times 256$ tile. To get a smaller tile for the block, we have so far had to shrink the threads' tiles or use fewer warps.
+# There is a third way, because a sum can be taken in parts. Make two teams of four warps, and give both the *same* $64 \times 256$ outputs. Of each sixteen steps along $K$, one team takes the first eight and the other the rest. At the end they add up:
+
+# %% tags=["remove-input"]
+page.source("tiling/sliced", "sgemm_sliced.cu", start="The second team hands")
+page.source("tiling/sliced", "sgemm_sliced.cu", folded=True)
+writes = chapter.recording("sgemm.writes")
+whole, halves, small = (writes["2048", rung] for rung in ("one_wave", "sliced", "small_tiles"))
+page.say(
+    f"By rung 3's formula it loads {(1 / 64 + 1 / 256) / (1 / 128 + 1 / 256):.2f}× as much as rung 9, and Nsight finds "
+    f"{halves.counters['load_sectors'] / whole.counters['load_sectors']:.2f}×. But a thread's inner loop is unchanged, so it takes {duration(halves.p50)} to rung 9's "
+    f"{duration(whole.p50)}, where small tiles for both block and thread take {duration(small.p50)} ({writes.provenance})."
+)
+
+# %% [markdown]
+# It is no faster here, so it is not a rung. It is the two-wave kernel of [the chapter on the roofline](04_roofline.ipynb), and its idea is the one to reach for when $C$ has too few tiles to fill the GPU, as we are about to see.
 #
 # ### Other sizes and shapes
 
@@ -569,7 +603,7 @@ page.say("Against cuBLAS, our best rung runs at " + ", ".join(f"{run.versus(case
 # %% [markdown]
 # Small products cannot fill the GPU with large tiles, and small tiles reuse less, so everyone slows down. The extreme case matters in practice:
 # a language model that generates one token at a time multiplies a matrix of very few rows by a large matrix of weights. For $M \ll N, K$
-# the bytes are nearly all $B$'s, so the intensity is about $2MNK / 4NK = M/2$. Below the ridge, the best possible time is that of reading $B$ once.
+# the bytes are nearly all $B$'s, so the intensity is about $2MNK / (4NK) = M/2$. Below the ridge, the best possible time is that of reading $B$ once.
 
 # %%
 skinny = chapter.measure("sgemm.skinny")
@@ -584,7 +618,7 @@ page.say(
 
 # %% [markdown]
 # With a single row we lose badly. Elsewhere the lead changes hands, but for any thin $C$ we are far above the time that it takes to read $B$. Our only parallelism is across tiles of $C$, and a thin $C$ has too few tiles to keep enough loads in flight: each block
-# walks the whole of $K$ alone. The remedy is a different kernel, one that divides $K$ among blocks and adds up their partial sums.
+# walks the whole of $K$ alone. The remedy is to slice $K$ much further, among many warps or many blocks. [The chapter on tensor cores](14_tensor_cores.ipynb) does that, in 16 bits.
 #
 # ## Summary
 #

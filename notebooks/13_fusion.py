@@ -150,7 +150,7 @@ page.source(SOFTMAX, "../rows.py", folded=True)
 # - A model rules out a choice in the same way, by setting its score to $-\infty$. A row of nothing else would give $-\infty - (-\infty)$, which is NaN, and in PyTorch it does. We keep the maximum at or above `LOWEST`, the most negative float, and such a row comes out as zeros.
 # - The arithmetic is in fp32 whatever the input, so the result is rounded only once. (The hardware's exponential is in base 2, hence `LOG2_E`.)
 #
-# Every output in this chapter is checked against fp64, to a relative error of $10^{-5}$ in fp32. In 16 bits we allow four or five roundings, since PyTorch's separate kernels need them; four is 1.6% in bf16.
+# Every output in this chapter is checked against fp64, to a relative error of about $10^{-5}$ in fp32. In 16 bits we allow four or five roundings, since PyTorch's separate kernels need them; four is 1.6% in bf16.
 #
 # `@tuned` is `triton.autotune` with up to a dozen configurations: the number of warps, and `EVICT`, a hint to the cache. It times them on the first call for each row length.
 #
@@ -194,7 +194,7 @@ page.say(
 page.show(figures.roofline(profiled, "bf16", title="Softmax in bf16 on the roofline"))
 useful = profiled["bf16", "torch"].flops
 page.say(
-    f"The diamond that stands alone is Nsight's point for `torch.softmax`. It does {theirs.flops / useful:.1f}× the arithmetic that the answer needs, and Nsight "
+    f"The diamonds are Nsight's points, and one may lie far from its dot. `torch.softmax` does {theirs.flops / useful:.1f}× the arithmetic that the answer needs, and Nsight "
     f"gives it credit for all of it. Ours does {ours.flops / useful:.1f}×, and Nsight's summary of it shows a kernel that is bound by memory:"
 )
 page.screenshot(
@@ -240,7 +240,7 @@ page.show(drawings.long_row())
 page.source(SOFTMAX, "cluster", start="__cluster_barrier_wait", stop="const float scale")
 
 # %% [markdown]
-# A block loads nothing while it waits for the pairs, so the wait must be short. Ordinary stores and a barrier across the cluster would do, but such a barrier first waits for each warp's stores to be complete. Here `landed` is a counter in the *receiver's* shared memory, which the hardware advances as the bytes arrive. The sender waits for nothing.
+# A block loads nothing while it waits for the pairs, so the wait must be short. Ordinary stores and a barrier across the cluster would do, but such a barrier first waits for each warp's stores to be complete. Here `landed` is a counter in the *receiver's* shared memory, which the hardware advances as the bytes arrive. A warp waits only for the pairs that it needs.
 
 # %% tags=["remove-input"]
 page.source(SOFTMAX, "cluster", folded=True)
@@ -255,7 +255,7 @@ page.show(Table(["Rung", "Times read from DRAM", "Time", "Of B_copy"], rows, [f"
 
 # %% [markdown]
 # Going forwards, most of a row has left the caches before it is wanted again, and we get about the two thirds that we predicted. Going back, nearly all of it is still in the SM's own L1. What holds that rung back is waiting: a program loads a piece, reduces it, and only then asks for the next.
-# The cluster asks for its whole row at once, moves the least bytes possible, and is at the roof. (On a GPU without clusters, it falls back to the rung before.)
+# The cluster asks for its whole row at once, moves the least bytes possible, and on the book's H100 is at the roof. (On a GPU without clusters, it falls back to the rung before.)
 #
 # ## RMSNorm
 #
@@ -319,6 +319,8 @@ page.say(
 )
 
 # %% [markdown]
+# A share a little over 100% is no fault. The copy writes as much as it reads, and DRAM is quicker with a mix that has more reads, as this one does.
+#
 # ## One operation, three ways
 #
 # A fused kernel is no use until a model can call it. Here is SwiGLU added to PyTorch in each of the three usual ways.
@@ -342,13 +344,11 @@ page.show(Table(["Way", "GPU's time, 16,384 rows", "Host's time, for a call"], r
 # %% [markdown]
 # On the GPU all three tie, since all three are at the roof. They differ on the host. For a single row, as in generating text, the kernel takes a few microseconds and the call is the whole cost; there the two Python routes are *slower* than not fusing, unless a [CUDA graph](02_warps.ipynb) replays them.
 #
-# | Choose | When |
-# |:--|:--|
-# | `torch.compile` | Always try it first. It fuses elementwise chains and simple reductions, and gives you gradients. Measure it: on softmax above, it was far from the roof. |
-# | Triton | You know a better algorithm or tiling than the compiler finds, or need the same kernel whatever surrounds it. |
-# | CUDA C++ | You need hardware that Triton hides, as with the cluster, or the lowest cost for a call, or no Python at all. |
+# - **Try `torch.compile` first.** It fuses elementwise chains and simple reductions, and can be used in training as it stands. But measure it: on softmax above, it was far from the roof.
+# - **Choose Triton** when you know a better algorithm or tiling than the compiler finds, or need the same kernel whatever surrounds it.
+# - **Choose CUDA C++** when you need hardware that Triton hides, as with the cluster, or the lowest cost for a call, or no Python at all.
 #
-# Our two hand-written forms are for inference. For training, each would need a backward kernel as well.
+# Our Triton and CUDA forms only run a model. To train one, each would need a second kernel, for the derivatives.
 #
 # ## Summary
 #

@@ -70,7 +70,7 @@ softmax_cluster(const Group* x, Group* out, int groups) {
     for (float& value : v[j]) sum += value = exponential(value - top);
   sum = warp_sum(sum);
 
-  __cluster_barrier_wait();  // so are all the others
+  __cluster_barrier_wait();  // every block is ready to receive
   if (lane < BLOCKS) send({top, sum}, parts[thread / 32], landed, lane);
   landed.wait(0);  // every warp's pair is here
 

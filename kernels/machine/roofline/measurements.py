@@ -8,6 +8,7 @@ from ...fusion.rmsnorm import RMSNORM
 from ...fusion.softmax import SOFTMAX
 from ...tiling.sgemm import SGEMM
 from ...tiling.sgemm.tiles import PipelinedTile
+from ...tiling.sliced import SLICED_SGEMM
 
 
 def intensity_error(run: Run) -> float:
@@ -40,33 +41,25 @@ def _point(operation: Operation, case: str, *rungs: Rung) -> Comparison:
     )
 
 
-# A set number of warps, so that the instructions counted do not depend on the autotuner.
 POINTS = [
     _point(SGEMM, "2048", SGEMM.rung("double_buffer"), SGEMM.rung("async_copies")),
+    # A set number of warps, so that the instructions counted do not depend on the autotuner.
     _point(SOFTMAX, "fp32", Rung("fused", "one_pass:fused", options={"warps": 8})),
     _point(RMSNORM, "fp32", Rung("fused", "fused:rmsnorm", options={"warps": 8})),
 ]
 
-# What moves the count of SGEMM's writes: hints on its stores, or the same kernel with more blocks than fit at once.
+# What moves the count of SGEMM's writes: not hints to the cache, but finishing some of C early.
 LARGE, SMALL = PipelinedTile(128, 256, 16, 64, 64, 1, 3), PipelinedTile(32, 64, 64, 16, 32, 2, 4)
-HINTS = {
-    "streaming": "streaming stores",
-    "write_through": "write-through stores",
-    "evict_first": "evict-first stores",
-}
-_VARIANTS = [
-    *(
-        Rung(hint, f"{__package__}.writes:hinted", title, options={"hint": hint, "tile": LARGE})
-        for hint, title in HINTS.items()
-    ),
-    Rung("small_tiles", "rungs:double_buffer", "plain stores, small tiles", options={"tiles": [SMALL]}),
-]
 WRITES = Comparison(
     "sgemm.writes",
     SGEMM,
-    ["2048"],
-    _VARIANTS,
+    cases=["2048"],
+    rungs=[
+        Rung("one_wave", "rungs:double_buffer", "one wave", options={"tiles": [LARGE]}),
+        Rung("hinted", f"{__package__}.writes:hinted", "with hints", options={"tile": LARGE}),
+        Rung("small_tiles", "rungs:double_buffer", "small tiles", options={"tiles": [SMALL]}),
+        SLICED_SGEMM.rung("sliced"),
+    ],
     profile=["2048"],
-    profiled_rungs=[rung.name for rung in _VARIANTS],
 )
 UTILIZATION = Experiment("roofline.utilization", f"{__package__}.utilization:readings", {"seconds": 1.6})

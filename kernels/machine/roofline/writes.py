@@ -1,4 +1,4 @@
-"""The double-buffered SGEMM with cache hints on its stores, to see whether more of C reaches DRAM in time."""
+"""The double-buffered SGEMM with cache hints, to see whether more of C reaches DRAM in time."""
 
 from pathlib import Path
 
@@ -9,12 +9,11 @@ from ...tiling.sgemm.problem import Problem, sgemm_rung
 from ...tiling.sgemm.rungs import launch_tuned
 from ...tiling.sgemm.tiles import PipelinedTile
 
-FILES = {"streaming": "streaming.cu", "write_through": "write_through.cu", "evict_first": "evict_first.cu"}
-KERNELS = {hint: Kernel(Path(__file__).with_name(file)) for hint, file in FILES.items()}
+HINTED = Kernel(Path(__file__).with_name("hinted.cu"))
 
 
 @sgemm_rung
-def hinted(p: Problem, hint: str, tile: PipelinedTile) -> None:
+def hinted(p: Problem, tile: PipelinedTile) -> None:
     if p.beta:
-        raise Refused("The hinted kernels do not read C, so beta must be 0.")
-    launch_tuned(KERNELS[hint], [tile], p, buffers=2)
+        raise Refused("The hinted kernel does not read C, so beta must be 0.")
+    launch_tuned(HINTED, [tile], p, buffers=2)

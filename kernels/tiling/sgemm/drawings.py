@@ -1,7 +1,7 @@
 """The SGEMM chapter's drawings."""
 
 from kernelbook.figures.drawing import box, frame, key, text
-from kernelbook.figures.style import BLUE, GREEN, GREY, ORANGE, PALE, RED, SKY, Picture, canvas
+from kernelbook.figures.style import BLUE, GREEN, GREY, INK, ORANGE, PALE, RED, SKY, Picture, canvas
 
 
 def lanes() -> Picture:
@@ -89,6 +89,25 @@ def banks() -> Picture:
         drawing.alt = (
             "Shared memory drawn as rows of 32 banks. With lanes 8 floats apart, lanes 4 to 7 fall in the same "
             "banks as lanes 0 to 3 and half the banks are idle. With lanes 4 floats apart, all eight fit in one row."
+        )
+    return drawing.picture
+
+
+def patches() -> Picture:
+    with canvas(3.3, "A warp's 32 × 64 tile, in patches of 4 × 4") as drawing:
+        axes, fills = drawing.axes, {0: BLUE, 1: ORANGE}
+        for row in range(8):
+            for col in range(16):
+                lane = row % 4 * 8 + col % 8
+                x, y = col + col // 8 * 0.2, row + row // 4 * 0.2
+                box(axes, x, y, 1, 1, fills.get(lane, PALE))
+                text(axes, x + 0.5, y + 0.53, str(lane), INK if lane else "white", 9)
+        key(axes, {fill: f"lane {lane}'s outputs" for lane, fill in fills.items()})
+        frame(axes, 16.5, 8.4)
+        drawing.legend()
+        drawing.alt = (
+            "A warp's tile drawn as 8 by 16 patches, each marked with its lane. The 32 lanes form a 4 by 8 grid, "
+            "which is repeated four times, so a lane owns four patches that lie far apart, each beside its neighbour's."
         )
     return drawing.picture
 

@@ -32,6 +32,7 @@ sgemm_vector_loads(const float* a, const float* b, float* c,
     }
     __syncthreads();
   }
+  // The results leave as float4s too.
 #pragma unroll
   for (int i = 0; i < TM; ++i)
     for (int j = 0; j < TN; j += 4)

@@ -102,6 +102,13 @@ def test_three_factors_account_for_the_gap_to_the_roof(run, counters, rung):
     )
 
 
+def test_slicing_k_halves_the_tile_at_little_cost_and_no_gain():
+    run = chapter.recording("sgemm.writes")
+    whole, halves, small = (run["2048", rung] for rung in ("one_wave", "sliced", "small_tiles"))
+    assert 32 * halves.counters["load_sectors"] == approx(4 * N**3 * (1 / 64 + 1 / 256), rel=0.02)
+    assert whole.p50 < halves.p50 < 1.05 * whole.p50 < small.p50 / 1.5
+
+
 def test_small_and_skinny_products_are_slow(run):
     assert run.best("512").flop_rate < run.best("2048").flop_rate / 2
     skinny = chapter.recording("sgemm.skinny")
