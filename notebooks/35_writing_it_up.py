@@ -67,11 +67,10 @@ import kernelbook as kb
 from kernelbook import catalog, chapter, page, paths
 from kernelbook.figures.tables import Table, duration
 
-live = chapter.begin(mode)
 scratch = Path(tempfile.mkdtemp())
 records = ("transpose.rungs", "matrix_copy.rungs", "vector_add.rungs", "sgemm.ladder", "conv.counters", "prefill.ladder", "prefill.speed", "decode.speed")
 origins = dict.fromkeys(chapter.recording(name).provenance for name in records)
-page.say(f"The examples use the book's own results: {'; '.join(origins)}.")
+page.say(f"No kernel is timed in this chapter. The examples use the book's own results: {'; '.join(origins)}.")
 
 
 def display(log, kind, pages=1):

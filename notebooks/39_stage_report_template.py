@@ -67,7 +67,7 @@ from kernelbook import catalog
 #
 # ## A ladder, as a portfolio
 #
-# List your versions, oldest first. For the seven sums, the operation is `"reduce"` and the only case is `"2^24"`.
+# List your versions, oldest first. For the seven sums, the operation is `"reduce"` and the only case is `"2^24"`. A sum takes several launches, so list a `.py` file that makes them; the `.cu` file that it loads comes with it.
 
 # %%
 ladder = kb.Log("my-ladder")

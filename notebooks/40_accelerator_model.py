@@ -243,7 +243,7 @@ rows = [
     ["INT4 weights", f"{2 * shape['n'] * shape['k'] / int4.best('decode').least_bytes:.2f}×", f"{int4.versus('decode'):.2f}×"],
     ["INT8 cache", f"{found['bytes']['fp16'] / found['bytes']['int8']:.2f}×", f"{median(found['samples_us']['fp16']) / median(found['samples_us']['int8']):.2f}×"],
 ]
-page.show(Table(["Decode, against fp16", "Fewer bytes", "Faster"], rows, list(dict.fromkeys(f"{run.provenance}." for run in (int4, cache_of_bytes)))))
+page.show(Table(["Decode, against fp16", "Fewer bytes", "Faster"], rows, [f"The weights: {int4.provenance}. The cache: {cache_of_bytes.provenance}."]))
 page.say(f"The cache paid for that with an output whose cosine similarity to the exact one is {found['cosine']['1']['whole']:.5f}, on normal random keys.")
 
 # %% [markdown]
@@ -309,7 +309,7 @@ page.show(Table(["One step on", "From DRAM", "Time", "In the ring"], rows, [f"Th
 #
 # We have turned one knob at a time, and seen that they interact. So try every combination. To name a single winner we would need prices for multipliers, SRAM and bandwidth, and we have none. We can still discard any machine that is *dominated*: another is at least as fast, needs no more of anything, and is better in some respect. Those that remain are the *Pareto front*. Whatever your prices, your best machine is among them.
 #
-# Take three machines that differ only in SRAM. With 1 MiB a product takes 30 µs, with 4 MiB it takes 20, and with 16 MiB it takes 20 too. The third is dominated by the second. The first is slower, but cheaper, so it stays on the front. Our sweep makes that comparison in time, multipliers, SRAM and bandwidth at once. In its plots, colour is the bandwidth, the marker is the SRAM, and a filled point is on the front.
+# Imagine three machines that differ only in SRAM. With 1 MiB a product takes 30 µs, with 4 MiB it takes 20, and with 16 MiB it takes 20 too. The third is dominated by the second. The first is slower, but cheaper, so it stays on the front. Our sweep makes that comparison in time, multipliers, SRAM and bandwidth at once. In its plots, colour is the bandwidth, the marker is the SRAM, and a filled point is on the front.
 
 # %%
 points = sweep()

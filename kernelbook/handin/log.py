@@ -154,7 +154,7 @@ class Log:
         manifest: Given | None,
     ) -> None:
         if listed:
-            self._attach(new, sources.files_of(listed))
+            self._attach(new, sources.files_of(sources.with_loaded(listed)))
         if manifest and profile:
             new.measured = evidence.from_program(self._folder, profile, manifest)
         elif benchmark or profile:

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import os
+import re
 import sys
 import textwrap
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ from typing import Any
 
 from kernelbook.errors import KernelbookError
 from kernelbook.launch import Kernel
-from kernelbook.launch.source import Source
+from kernelbook.launch.source import Source, read_text
 
 Files = dict[str, bytes]  # by relative path; the first is the one to run
 
@@ -23,9 +24,20 @@ def files_of(paths: Sequence[Path]) -> Files:
     return {path.relative_to(base).as_posix(): path.read_bytes() for path in found}
 
 
+def with_loaded(paths: Sequence[Path]) -> list[Path]:
+    """These files, and then the CUDA and C++ files that the Python ones name in quotes."""
+    named = [
+        path.parent / name
+        for path in paths
+        if path.suffix == ".py"
+        for name in re.findall(r"""["']([\w./-]+\.(?:cu|cuh|cpp))["']""", read_text(path))
+    ]
+    return [*paths, *(path for path in named if path.is_file())]
+
+
 def files_of_attempt(attempt: Any) -> Files:
     if isinstance(attempt, str | Path):
-        return files_of([Path(attempt)])
+        return files_of(with_loaded([Path(attempt)]))
     if isinstance(attempt, Kernel):
         return _files_of_kernel(attempt)
     script = _Script()

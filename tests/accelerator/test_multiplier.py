@@ -33,7 +33,7 @@ def test_a_random_design_is_exact_under_back_pressure_and_takes_the_models_cycle
     trace, counted = verified(design, shape, None, latency, 0.0, seed)
     stalled, _ = verified(design, shape, None, latency, 0.5, seed)
     work, tile = Product(*shape), Tile(*counted["tile"])
-    assert trace.cycles == pytest.approx(work.cycles(tile, machine_of(design, latency)), rel=0.05)
+    assert trace.cycles == work.cycles(tile, machine_of(design, latency))
     assert stalled.cycles > trace.cycles
     assert trace.read_bytes == stalled.read_bytes == sum(work.reads(tile))
     assert trace.written_bytes == stalled.written_bytes == work.outputs * design.output_bytes
@@ -57,7 +57,7 @@ def test_the_model_holds_where_ragged_stores_set_the_pace(shape, latency):
     design = Design(4, (16, 16, 16), requantize=False)
     trace, counted = verified(design, shape, latency=latency)
     modelled = Product(*shape).cycles(Tile(*counted["tile"]), machine_of(design, latency))
-    assert trace.cycles == pytest.approx(modelled, rel=0.05)
+    assert trace.cycles == modelled
 
 
 def test_a_slow_memory_fills_the_store_queue_and_loses_nothing():

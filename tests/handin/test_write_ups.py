@@ -228,3 +228,20 @@ def test_a_function_from_a_notebook_becomes_files_that_run_alone(cell, tmp_path)
         (tmp_path / "alone" / name).write_bytes(data)
     assert b"unrelated" not in files["double.py"]
     assert kb.check(DOUBLE, tmp_path / "alone/double.py")
+
+
+def test_a_python_file_brings_the_cuda_that_it_loads_and_runs_from_the_portfolio(tmp_path):
+    (tmp_path / "add.cu").write_text(ADD)
+    (tmp_path / "other.cu").write_text("// Not used.")
+    (tmp_path / "mine.py").write_text(
+        "from pathlib import Path\nimport kernelbook as kb\n"
+        "ADD = kb.Kernel(Path(__file__).with_name('add.cu'))\n"
+        "def run(a, b):\n"
+        "    out = a.new_empty(a.shape)\n"
+        "    ADD[kb.cdiv(len(a), 64), 64](a, b, out, len(a))\n"
+        "    return out\n"
+    )
+    Log("a").step("s", "mine.py", operation="vector_add")
+    code = Log("a").handin("portfolio").folder / "a/code/step1_s"
+    assert {path.name for path in code.iterdir()} == {"mine.py", "add.cu"}
+    assert kb.check("vector_add", code / "mine.py")
