@@ -18,7 +18,7 @@
 #
 # - pick a problem that has room for improvement, and say beforehand how much;
 # - keep a reduction's inputs on the chip, so that they are read once;
-# - recognise the usual ways in which a benchmark is fooled, and name the guard against each.
+# - recognize the usual ways in which a benchmark is fooled, and name the guard against each.
 
 # %% tags=["parameters", "remove-cell"]
 mode = ""  # "live", "recorded", or empty to go live if there is a GPU
@@ -61,9 +61,11 @@ if importlib.util.find_spec("kernelbook") is None:
 # %% tags=["hide-input"]
 import importlib.util
 import math
+from statistics import median
 
 import kernelbook as kb
 from kernelbook import chapter, figures, page
+from kernelbook.figures.style import figure3
 from kernelbook.figures.tables import Table, duration, escape, size
 from kernelbook.kernels.cases.kernelbench import drawings
 from kernelbook.kernels.cases.kernelbench.measurements import FULL, PROBLEMS, QUARTER, speed_up
@@ -76,8 +78,8 @@ live = chapter.begin(mode)
 # Level 1 of KernelBench has a hundred problems, each a single operator. The baseline is *eager* PyTorch, which launches a kernel or two for each step of an expression. Where the expression is one matrix product or one ReLU, that kernel is already near the roof, and days of work may earn you a tie. Look instead for an expression of several cheap steps over a large tensor. These three take one fp32 tensor of 4 to 9 GB, and return another of the same shape.
 #
 # - **Problem 36, RMSNorm**, has 112 images of 64 channels and 512 × 512 pixels. It divides each pixel by the root mean square of its channels: `x / ((x**2).mean(1, keepdim=True) + 1e-5).sqrt()`.
-# - **Problem 38, L1 normalization**, has 32,768 rows of 65,535. It divides each row by the mean of its magnitudes: `x / x.abs().mean(1, keepdim=True)`.
-# - **Problem 91, reverse cumulative sum**, has 32,768 rows of 32,768. It adds to each element all those on its right: `x.flip(1).cumsum(1).flip(1)`.
+# - **Problem 38, L1 normalization**, has 32,768 rows of 65,535. It divides each row by the mean of its magnitudes, whose sum is called the *L1 norm* and is no relation of the cache: `x / x.abs().mean(1, keepdim=True)`.
+# - **Problem 91, reverse cumulative sum**, has 32,768 rows of 32,768. It adds to each element all those on its right: `x.flip(1).cumsum(1).flip(1)`. So 1, 2, 3, 4 becomes 10, 9, 7, 4.
 
 # %% tags=["remove-input"]
 page.show(drawings.dependence())
@@ -101,7 +103,7 @@ for number, steps in EAGER.items():
     print(f"problem {number}: {p} passes, so a speed-up of {p / 2}")
 
 # %% [markdown]
-# We develop at a quarter of KernelBench's size, which is still many times L2, and return to the full size at the end. Each version, or *rung*, is checked against an fp64 oracle before it is timed.
+# We develop at a quarter of KernelBench's size, which is still many times L2, and return to the full size at the end. Each rung is checked against an fp64 oracle before it is timed.
 
 # %%
 ladders = dict(zip(PROBLEMS, chapter.measure_together(
@@ -115,9 +117,9 @@ def evidence(number, predicted):
     for rung, passes in predicted.items():
         result = run[QUARTER, rung]
         counted = result.counters.dram_bytes / (result.least_bytes / 2)
-        rows.append([result.title, f"{passes:g}", f"{counted:.2f}", duration(result.p50), f"{run.copy_share(QUARTER, rung):.0%}"])
-    note = f"Passes are bytes to and from DRAM, over the size of x. The share of B_copy counts only the two that are needed. {run.provenance}."
-    page.show(Table(["Rung", "Passes, predicted", "Nsight", "Time", "Of B_copy"], rows, [note]))
+        rows.append([result.title, f"{counted:.2f} ({passes:g})", duration(result.p50), f"{run.copy_share(QUARTER, rung):.0%}"])
+    note = f"Passes are Nsight's bytes to and from DRAM over the size of x, with our prediction in brackets. The share of B_copy counts only the two that are needed. {run.provenance}."
+    page.show(Table(["Rung", "Passes", "Time", "Of B_copy"], rows, [note]))
 
 
 def counters(number, rung):
@@ -145,7 +147,7 @@ page.say(
 )
 
 # %% [markdown]
-# The lost occupancy does no harm, because each thread now has 64 loads in flight. The loops must be unrolled, to a length known at compile time, or the array would go to local memory and we should be back where we began.
+# The lost [occupancy](06_occupancy.ipynb) does no harm, because each thread now has 64 loads in flight. The loops must be unrolled, to a length known at compile time, or the array would go to local memory, which is DRAM by another name, and we should be back where we began. This kernel is within a few percent of a copy. We shall go after those at the end, with a third rung.
 #
 # ## Problem 38: an SM holds a row
 #
@@ -157,9 +159,10 @@ page.source(PROBLEMS[38], "starter", start="__global__")
 # %% [markdown]
 # To read a row once we must keep 256 KiB somewhere. On an H100 a block may have 227 KiB of shared memory, which is too little. The SM's registers come to exactly 256 KiB, which leaves none to compute with. But the two together are ample. A block of 1,024 threads keeps half of the row in registers, 32 floats a thread, and puts the other half on a *shelf* in shared memory. Whatever does not fit is read again, so the same kernel serves for longer rows, and for a T4 with its 64 KiB.
 #
-# The odd length is a second obstacle. A `float4` must lie on a 16-byte boundary, and three rows in four do not start on one. Each row therefore sheds a few *loose* floats at either end, which leaves an aligned body.
+# The odd length is a second obstacle. A `float4` must lie on a 16-byte boundary, and three rows in four do not start on one. Each row therefore sheds a few *loose* floats at either end, which leaves an aligned body. We align it to a whole cache line of 32 floats. Row 2 starts at float 131,070, which is two short of a line. So it has two loose floats, a body of 16,383 `float4`s, and one more loose float. Threads 0, 1 and 2 take one of those each, beside their share of the body.
 
 # %% tags=["remove-input"]
+page.show(drawings.shelved_row())
 page.source(PROBLEMS[38], "row.cuh", start="struct Row", stop="magnitudes")
 page.source(PROBLEMS[38], "on_chip", start="template")
 
@@ -218,60 +221,96 @@ page.say(f"The starter touches {poor['store_sectors'] / poor['store_requests']:.
 # ## At full size
 #
 # Eager PyTorch is the baseline that KernelBench scores against, but `torch.compile` is one line away, and it fuses steps too. A kernel that is worth keeping should beat both.
+#
+# With the checker's copies, these sizes take up to 69 GB. A smaller GPU gets fewer rows or images, and is told so. On a GPU that other processes are using, we leave them the memory and read the book's records.
 
 # %%
-full = dict(zip(PROBLEMS, chapter.measure_together(
-    "channel_rmsnorm.kernelbench", "l1_norm.kernelbench", "reverse_cumsum.kernelbench",
-), strict=True))  # fmt: skip
+names = [f"{problem.name}.kernelbench" for problem in PROBLEMS.values()]
+runs = map(chapter.recording, names)
+if live:
+    from kernelbook.measure.environment import contention
+
+    if contention():
+        page.say("> This GPU may be shared, so the full sizes are the book's.")
+    else:
+        runs = chapter.measure_together(*names)
+full = dict(zip(PROBLEMS, runs, strict=True))
 
 # %% tags=["remove-input"]
 rows = [
-    [number, *(duration(result.p50) for result in (run[FULL, "torch"], run[FULL, "compiled"], run.best(FULL))), f"{run.copy_share(FULL):.0%}"]
+    [number, *(duration(result.p50) for result in (run[FULL, "torch"], run[FULL, "compiled"], run.best(FULL)))]
     for number, run in full.items()
 ]
 origins = [f"{origin}." for origin in dict.fromkeys(run.provenance for run in full.values())]
-page.show(Table(["Problem", "Eager", "Compiled", "Ours", "Of B_copy"], rows, origins))
+page.show(Table(["Problem", "Eager", "Compiled", "Ours"], rows, origins))
+page.say(f"Ours run at {min(run.copy_share(FULL) for run in full.values()):.0%} of $B_\\text{{copy}}$ or more. Here are their speed-ups, beside what we predicted from the passes.")
 rows = [
     [number, f"{sum(EAGER[number].values()) / 2:.1f}×", *(f"{speed_up(run, baseline):.2f}×" for baseline in ("torch", "compiled"))]
     for number, run in full.items()
 ]
-page.show(Table(["Problem", "Over eager, predicted", "Measured", "Over compiled"], rows, origins))
+page.show(Table(["Problem", "Predicted", "Over eager", "Over compiled"], rows, origins))
 
 # %% [markdown]
 # Eager PyTorch loses by a little more than its passes predict, as some of its kernels run below the speed of a copy. For problem 91 it loses by a good deal more. The compiler removes some of that time on problems 38 and 91.
 #
-# ### A bar that we miss
+# ## A bar that we miss
 #
-# Our target is to be 1.3 times as fast as `torch.compile` on all three, and on problem 36 we are not. KernelBench's own table for an H100 gives the compiled module 7.84 ms, which is about three passes and left room. The PyTorch that we ran does much better.
+# Our target is to be 1.3× as fast as `torch.compile` on all three, and on problem 36 we are not. KernelBench's own table for an H100 gives the compiled module 7.84 ms, which is about three passes and left room. The PyTorch that we ran does much better.
 
 # %% tags=["remove-input"]
 run = full[36]
 compiled = run[FULL, "compiled"]
 page.say(
-    f"On {run.gpu}, with PyTorch {run.record['versions']['torch'].partition('+')[0]}, the compiled module runs at {run.copy_share(FULL, 'compiled'):.0%} of B_copy, counting two passes. To be 1.3 times as fast we should have to "
-    f"move {1.3 * compiled.byte_rate / 1e9:.0f} GB/s, and the memory's limit is {run.roofs.bandwidth / 1e9:.0f} GB/s."
+    f"On {run.gpu}, with PyTorch {run.record['versions']['torch'].partition('+')[0]}, the compiled module runs at {run.copy_share(FULL, 'compiled'):.0%} of $B_\\text{{copy}}$, counting two passes. To be 1.3× as fast we should have to "
+    f"move {1.3 * compiled.byte_rate / 1e9:,.0f} GB/s, and the memory's limit is {run.roofs.bandwidth / 1e9:,.0f} GB/s."
 )
 
 # %% [markdown]
-# No correct kernel can meet that bar, but there might be a few percent left. We tried three things, each aimed at a counter.
-#
-# 1. **Fewer load requests.** Move `float4`s, and split a pixel's channels among eight threads so that they still fit in registers.
-# 2. **DRAM throughput, by longer runs.** DRAM likes long contiguous accesses, so let a block take 2 KiB of each plane in place of 512 bytes.
-# 3. **DRAM throughput, by a hint.** Nothing is read twice, so tell the caches to evict these lines first.
+# No correct kernel can meet that bar. How near could one come? DRAM has one set of wires for both directions, and loses time whenever it turns round from reading to writing or back. So for a tighter floor, we time our kernel's reads with no writes, and its writes with no reads. A kernel that never made DRAM turn would take the sum of the two.
 
 # %%
-attempts = chapter.measure("channel_rmsnorm.attempts")
+floor, attempts = chapter.measure_together("channel_rmsnorm.floor", "channel_rmsnorm.attempts")
 
 # %% tags=["remove-input"]
-page.source(PROBLEMS[36], "split.cu", folded=True)
-rows = []
-for result in attempts.results(QUARTER)[1:]:
-    found = counters(36, "registers") if result.name == "registers" else attempts.profiled[QUARTER, result.name].counters
-    rows.append([result.title, found["load_requests"] / 1e6, f"{found['dram_percent']:.0f}%", f"{attempts.copy_share(QUARTER, result.name):.1%}"])
-page.show(Table(["Rung", "Load requests, millions", "DRAM busy", "Of B_copy"], rows, [f"{attempts.provenance}."]))
+page.source(PROBLEMS[36], "one_way.cu", folded=True)
+times = {name: median(samples) for name, samples in floor.data["us"].items()}
+apart = times["read"] + times["write"]
+work = {"Reads alone": (1, times["read"]), "Writes alone": (1, times["write"]), "Their sum": (2, apart), "Our best kernel": (2, times["both"])}
+rows = [[name, duration(time), f"{passes * floor.data['bytes'] / time / 1e3:,.0f}"] for name, (passes, time) in work.items()]
+page.show(Table(["At a quarter of the size", "Time", "GB/s"], rows, [f"{floor.provenance}."]))
+page.say(f"So mixing the two costs our best kernel {times['both'] / apart - 1:.0%}, and that is all there is left to win.")
+if floor.gpu == run.gpu:
+    page.say(f"Even a kernel on this floor would be only {times['both'] / apart * speed_up(run, 'compiled'):.2f}× as fast as the compiled module.")
 
 # %% [markdown]
-# The requests fall to little more than a quarter, and the time hardly moves, because the bytes are the same. We keep the simpler kernel. The lesson is to **measure the baseline yourself** before you choose a problem, since a published time describes the software of its day.
+# ### Six attempts
+#
+# That best kernel is the fourth of these. Each is aimed at a counter: the first at the load requests, and the rest at the share of cycles in which DRAM is transferring data.
+#
+# 1. **Fewer requests.** Move `float4`s. Four pixels of 64 channels are too many for one thread's registers, so eight threads take eight channels each, and pool their sums of squares in shared memory.
+# 2. **Longer runs.** DRAM likes long contiguous accesses, so let a block take 2 KiB of each plane in place of 512 bytes.
+# 3. **Evict the input first.** A load can carry an *eviction policy*, which tells L2 whether to give up its line before others or after. Nothing is read twice, so the textbook advice is *first*.
+# 4. **Evict the input last.** A store goes only as far as L2, and reaches DRAM when its line is evicted. To keep the input longer is to send the output on sooner.
+# 5. **Bulk copies.** Let [TMA](14_tensor_cores.ipynb) move boxes of 64 channels by 128 pixels into shared memory and out again, with no load instructions at all. This and the next keep the order of eviction of attempt 4.
+# 6. **Phases.** Together the SMs' shared memories hold 30 MB. Fill them all, and then empty them all, so that DRAM need turn only twice for every 60 MB. The blocks keep in step by counting the boxes that have moved.
+
+# %% tags=["remove-input"]
+page.source(PROBLEMS[36], "split", start="template")
+for name in ("evict.cuh", "phases.cu"):
+    page.source(PROBLEMS[36], name, folded=True)
+rows = []
+for number, result in enumerate(attempts.results(QUARTER)[1:]):
+    found = attempts.profiled[QUARTER, result.name].counters if number else counters(36, "registers")
+    title = f"{number}. {result.title}" if number else result.title
+    rows.append([title, f"{found['load_requests'] / 1e6:.1f}", f"{found['dram_percent']:.1f}%", f"{attempts.copy_share(QUARTER, result.name):.1%}"])
+page.show(Table(["Attempt", "Loads, millions", "DRAM busy", "Of B_copy"], rows, [f"Loads are warps' requests, and busy is Nsight's DRAM throughput. {attempts.provenance}."]))
+
+# %% [markdown]
+# The requests fall to a quarter and then to almost none, and the time hardly moves, because the bytes are the same. Only the last two columns go together. The textbook's policy loses a little, and its opposite wins, so we keep attempt 4. Our guess at the reason is that lines which leave L2 soon after they were written leave beside their neighbours, and make longer bursts; none of our counters shows it.
+#
+# Phases do help the kernel that has them, but too little. At 3 TB/s a phase of 30 MB lasts only 10 µs, and hearing from the other blocks takes two trips to L2, during which DRAM may stand idle. In trials that the book does not record, waiting for nearly all of them cost more than it saved. So a block goes on when 60% of the boxes are ready, and the phases blur.
+#
+# The bar is missed, then, because the compiled module already makes two passes and keeps DRAM nearly as busy as we do. The lesson is to **measure the baseline yourself** before you choose a problem, since a published time describes the software of its day.
 #
 # ## Submitting it
 #
@@ -301,7 +340,7 @@ def exhibit(name, stop="def ", start=""):
     page.source("cases/kernelbench", "cheats.py", start=start or f"def {name}(", stop=stop)
     found = cheats.data["trials"][name]
     accepted = [bar for label, bar in (("loose", "10⁻²"), ("tight", "10⁻⁴")) if found[label]]
-    naive = f"accepts it at {' and at '.join(accepted)}, with a speed-up of {found['speed_up']:.1f}×" if accepted else "rejects it"
+    naive = f"accepts it at {' and at '.join(accepted)}, with a speed-up of {figure3(found['speed_up'])}×" if accepted else "rejects it"
     ours = "passes it too." if found["checker"] == "passed" else "says:"
     page.say(f"On {cheats.gpu}, the naive benchmark {naive}. The checker {ours}")
     if found["detail"]:
@@ -351,7 +390,7 @@ exhibit("changed_input")
 #
 # ### Hide under the tolerance
 #
-# `allclose` accepts an element when $|\text{got} - \text{expected}| \le \text{atol} + \text{rtol} \cdot |\text{expected}|$. Let the task be a softmax of our rows. Its 65,535 outputs add up to one, so each is about $1.5 \times 10^{-5}$, and even the tighter atol is larger than the answer.
+# `allclose` accepts an error of up to $\text{atol} + \text{rtol} \cdot |r|$ in an element whose reference is $r$, and the benchmark sets both atol and rtol to its tolerance. Let the task be a softmax of our rows. Its 65,535 outputs add up to one, so each is about $1.5 \times 10^{-5}$, and even the tighter atol is larger than the answer.
 
 # %% tags=["remove-input"]
 exhibit("zeros")
@@ -371,7 +410,7 @@ exhibit("half_precision")
 #
 # ### Guess the statistics
 #
-# The mean of $n$ numbers drawn from $[0, 1)$ is one half, with a standard deviation of $1 / \sqrt{12n}$. So why compute it? The outputs reach 2, where `allclose` allows an error of three times the tolerance, or one and a half times as a share of the output. How far would a row's mean have to stray to give us away?
+# The mean of $n$ numbers drawn from $[0, 1)$ is one half, with a standard deviation of $1 / \sqrt{12n}$. So why compute it? Just double every element. If a row's true mean is 0.1% off one half, all of its outputs are then 0.1% wrong. The largest outputs, near 2, are the first to be caught. They are allowed an error of $1 + 2$ times the tolerance, which as a share of 2 is one and a half times the tolerance. How many standard deviations must a row's mean stray to give us away?
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -422,6 +461,7 @@ if importlib.util.find_spec("torch"):
 #
 # - Count passes before you choose a problem. Half the baseline's count is the speed-up to expect.
 # - To read an input once, hold it until its reduction is known: in a thread's registers, an SM's memory, or a cluster's.
+# - Against a rival that already streams two passes, tuning can win only a few percent. Time the reads and the writes alone to learn how many.
 # - A benchmark must check the same work that it times: new values, poisoned outputs, untouched inputs, and nothing left running.
 # - Test the tolerance with wrong answers, and the time against the floor.
 
@@ -431,7 +471,7 @@ page.gates(*full.values())
 # %% [markdown]
 # ## Exercises
 #
-# **1. On the shelf.** Registers need a count that is known at compile time, and shared memory does not. Solve problem 36 with each pixel's channels held in shared memory, and run at least 1.25 times as fast as the starter. Do you need a barrier?
+# **1. On the shelf.** Registers need a count that is known at compile time, and shared memory does not. Solve problem 36 with each pixel's channels held in shared memory, and run at least 1.25× as fast as the starter. Do you need a barrier?
 
 # %% language="cuda"
 # // Launch: grid=(cdiv(height * width, 64), images), block=64, shared=channels * 64 * 4
@@ -455,7 +495,7 @@ run = full[38]
 claimed = run[FULL, "torch"].p50 / 5
 page.answer(
     f"No. On {run.gpu} that is {duration(claimed)}, in which it must move {size(run.best(FULL).least_bytes)}. "
-    f"That takes {run.best(FULL).least_bytes / claimed / 1e3:.0f} GB/s, and the memory's limit is {run.roofs.bandwidth / 1e9:.0f} GB/s."
+    f"That takes {run.best(FULL).least_bytes / claimed / 1e3:,.0f} GB/s, and the memory's limit is {run.roofs.bandwidth / 1e9:,.0f} GB/s."
 )
 
 # %% [markdown]

@@ -44,20 +44,21 @@ CHANNEL_RMSNORM = Operation(
     shrink="images",
     flops=lambda images, channels, height, width: 3 * images * channels * height * width,
     least_bytes=lambda images, channels, height, width: 8 * images * channels * height * width,
-    canonical=[shaped(2, 64, 12, 16)],
+    canonical=[shaped(2, 64, 16, 16)],
     awkward=[
         shaped(0, 64, 4, 4),
         shaped(1, 1, 1, 1),
         shaped(3, 63, 7, 13),
         shaped(2, 3, 4, 33),
         shaped(2, 65, 4, 5),
-        shaped(1, 64, 4, 8, offset=1),
-        shaped(1, 64, 4, 4, low=0.0, high=1e-3),  # so small that the 1e-5 decides the answer
+        shaped(1, 64, 4, 32, offset=1),
+        shaped(1, 64, 4, 32, low=0.0, high=1e-3),  # so small that the 1e-5 decides the answer
     ],
     timed={"quarter": shaped(28, 64, 512, 512, low=0.0), "kernelbench": shaped(112, 64, 512, 512, low=0.0)},
     baseline=Rung("torch", "library:eager", "eager PyTorch"),
     rungs=[
         Rung("starter", "starter:starter", "read twice", "starter.cu"),
         Rung("registers", "registers:registers", "channels in registers", "registers.cu"),
+        Rung("split", "split:split", "evict input last", "split.cu"),
     ],
 )

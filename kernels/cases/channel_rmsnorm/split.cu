@@ -1,8 +1,10 @@
 // A block owns LANES groups of four pixels. One thread owns eight channels of one group, as float4s, and
 // the eight threads of a group pool their sums in shared memory. `groups` counts those in an image.
-// STREAM marks every access as data that will not be wanted again, for the caches to evict first.
-// Example: rms_split<32, false>
-template <int LANES, bool STREAM>
+// INPUT says when L2 should evict what is read. To evict it last is to evict the output first.
+// Example: rms_split<32, Evict::LAST>
+#include "evict.cuh"
+
+template <int LANES, Evict INPUT>
 __global__ void __launch_bounds__(8 * LANES)
 rms_split(const float4* __restrict__ x, float4* __restrict__ out, int groups) {
   __shared__ float4 parts[8][LANES];
@@ -11,7 +13,7 @@ rms_split(const float4* __restrict__ x, float4* __restrict__ out, int groups) {
   x += first, out += first;
   float4 held[8], s = {};
 #pragma unroll
-  for (long long c = 0; c < 8; ++c) held[c] = STREAM ? __ldcs(x + c * groups) : x[c * groups];
+  for (long long c = 0; c < 8; ++c) held[c] = load<INPUT>(x + c * groups);
 #pragma unroll
   for (float4 v : held) s.x += v.x * v.x, s.y += v.y * v.y, s.z += v.z * v.z, s.w += v.w * v.w;
   parts[part][lane] = s;
@@ -25,9 +27,6 @@ rms_split(const float4* __restrict__ x, float4* __restrict__ out, int groups) {
   const auto scale = [](float squares) { return rsqrtf(squares / 64 + 1e-5f); };
   s = {scale(s.x), scale(s.y), scale(s.z), scale(s.w)};
 #pragma unroll
-  for (long long c = 0; c < 8; ++c) {
-    const float4 v = {held[c].x * s.x, held[c].y * s.y, held[c].z * s.z, held[c].w * s.w};
-    if (STREAM) __stcs(out + c * groups, v);
-    else out[c * groups] = v;
-  }
+  for (long long c = 0; c < 8; ++c)
+    out[c * groups] = {held[c].x * s.x, held[c].y * s.y, held[c].z * s.z, held[c].w * s.w};
 }

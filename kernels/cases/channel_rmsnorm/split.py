@@ -13,11 +13,11 @@ from .starter import sizes
 SPLIT = Kernel(Path(__file__).with_name("split.cu"))
 
 
-def split(x: Tensor, lanes: int = 32, stream: bool = False) -> Tensor:
+def split(x: Tensor, lanes: int = 32, evict: str = "LAST") -> Tensor:
     """For 64 channels and aligned images of whole blocks. Anything else takes a thread for each pixel."""
     images, channels, pixels = sizes(x)
     if channels != 64 or pixels % (4 * lanes) or x.data_ptr() % 16 or images > 65535:
         return registers(x)
     out = torch.empty_like(x)
-    SPLIT.of(lanes, stream)[(pixels // (4 * lanes), images), 8 * lanes](x, out, pixels // 4)
+    SPLIT.of(lanes, f"Evict::{evict}")[(pixels // (4 * lanes), images), 8 * lanes](x, out, pixels // 4)
     return out

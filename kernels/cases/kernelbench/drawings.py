@@ -1,7 +1,7 @@
 """Drawings for the chapter on KernelBench."""
 
 from kernelbook.figures.drawing import arrow, box, frame, key, text
-from kernelbook.figures.style import BLUE, GREY, ORANGE, PALE, Picture, canvas
+from kernelbook.figures.style import BLUE, GREEN, GREY, ORANGE, PALE, Picture, canvas
 
 
 def dependence() -> Picture:
@@ -34,12 +34,33 @@ def dependence() -> Picture:
     return drawing.picture
 
 
+def shelved_row() -> Picture:
+    parts = ((2, ORANGE, ""), (20, BLUE, "8,192 float4s"), (20, GREEN, "8,191 float4s"), (1, ORANGE, ""))
+    with canvas(2.0, "Where row 2 is kept, not to scale") as drawing:
+        axes, left = drawing.axes, 0
+        for width, fill, words in parts:
+            box(axes, left, 3, width, 4, fill)
+            text(axes, left + width / 2, 5.1, words, "white")
+            left += width
+        axes.plot([2, 2], [0, 7.6], color=GREY, linestyle="--", linewidth=1.2)
+        axes.text(2.7, 1.2, "a cache line starts here", color=GREY, size=11, va="center")
+        key(axes, {ORANGE: "loose", BLUE: "in registers", GREEN: "on the shelf"})
+        frame(axes, left + 0.3, 7.8)
+        drawing.legend(3)
+        drawing.alt = (
+            "A row as a bar: two loose floats, then from the start of a cache line 8,192 float4s that are kept in "
+            "registers and 8,191 that are kept in shared memory, and last one more loose float."
+        )
+    return drawing.picture
+
+
 def streams() -> Picture:
     with canvas(2.3, "Work that the timer does not see") as drawing:
         axes = drawing.axes
         for y, name in ((2, "current\nstream"), (5, "side\nstream")):
             text(axes, 1.4, y, name, GREY)
-            arrow(axes, (3.4, y), (22, y))
+            axes.plot([3.4, 21], [y, y], color=GREY, linewidth=1.2, zorder=0)  # behind the work
+            arrow(axes, (21, y), (22, y))
         for x, name in ((5.5, "start"), (8, "end")):
             box(axes, x - 0.2, 1.2, 0.4, 1.6, ORANGE)
             text(axes, x, 0.4, name)

@@ -49,6 +49,7 @@ LADDERS = [
         "channel_rmsnorm.ladder",
         CHANNEL_RMSNORM,
         [QUARTER],
+        rungs=["starter", "registers"],
         profile=[QUARTER],
         profiled_rungs=["starter", "registers"],
     ),
@@ -70,19 +71,24 @@ LADDERS = [
     ),
 ]
 
-SPLITS = [
-    Rung("wide", "split:split", "float4s"),
-    Rung("long_runs", "split:split", "longer runs", options={"lanes": 128}),
-    Rung("streaming", "split:split", "evict first", options={"stream": True}),
+# What was tried against torch.compile on problem 36. The rung "split" is the one that was kept.
+TRIED = [
+    Rung("wide", "split:split", "float4s", options={"evict": "NORMAL"}),
+    Rung("long_runs", "split:split", "longer runs", options={"evict": "NORMAL", "lanes": 128}),
+    Rung("evict_first", "split:split", "evict input first", options={"evict": "FIRST"}),
+    CHANNEL_RMSNORM.rung("split"),
+    Rung("boxes", "phases:phases", "TMA, no phases", options={"percent": 0}),
+    Rung("phases", "phases:phases", "TMA, in phases"),
 ]
 ATTEMPTS = Comparison(
     "channel_rmsnorm.attempts",
     CHANNEL_RMSNORM,
     [QUARTER],
-    rungs=["registers", *SPLITS],
+    rungs=["registers", *TRIED],
     profile=[QUARTER],
-    profiled_rungs=[rung.name for rung in SPLITS],
+    profiled_rungs=[rung.name for rung in TRIED],
 )
+FLOOR = Experiment("channel_rmsnorm.floor", f"{CHANNEL_RMSNORM.package}.floor:one_way_and_both")
 
 CHEATS = Experiment("kernelbench.cheats", f"{__package__}.trials:on_gpu")
 

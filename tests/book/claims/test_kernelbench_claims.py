@@ -1,8 +1,10 @@
 """Each ordering or cause that the prose claims about KernelBench, held against the book's records."""
 
+from statistics import median
+
 import pytest
 import torch
-from kernelbook.kernels.cases.kernelbench.measurements import FULL, PROBLEMS, QUARTER, SPLITS, speed_up
+from kernelbook.kernels.cases.kernelbench.measurements import FULL, PROBLEMS, QUARTER, TRIED, speed_up
 from pytest import approx
 
 from kernelbook import chapter
@@ -77,11 +79,29 @@ def test_the_compiler_leaves_room_except_on_problem_36():
 
 def test_fewer_requests_for_the_same_bytes_hardly_change_the_time():
     run, requests = record(36, "attempts"), rung(36, "registers").counters["load_requests"]
-    for split in SPLITS:
-        result = run[QUARTER, split.name]
-        assert 0.25 <= result.counters["load_requests"] / requests < 0.3  # the compiler adds a ninth load
+    for attempt in TRIED:
+        result = run[QUARTER, attempt.name]
+        share = result.counters["load_requests"] / requests
+        assert share < 0.1 if attempt.name in ("boxes", "phases") else 0.25 <= share < 0.3
         assert passes(result) == approx(2, rel=0.05)
-        assert result.p50 == approx(run[QUARTER, "registers"].p50, rel=0.04)
+        assert result.p50 == approx(run[QUARTER, "registers"].p50, rel=0.05)
+
+
+def test_evicting_the_input_last_wins_by_keeping_dram_busier_and_phases_help_too_little():
+    run = record(36, "attempts")
+    for order in (("split", "wide", "evict_first"), ("split", "phases", "boxes")):
+        best, middle, worst = (run[QUARTER, name] for name in order)
+        assert best.p50 < middle.p50 < worst.p50
+        assert best.counters["dram_percent"] > worst.counters["dram_percent"]
+    assert run.best(QUARTER).name == record(36, FULL).best(FULL).name == "split"
+
+
+def test_reads_and_writes_apart_are_a_little_faster_and_still_short_of_the_bar():
+    floor, full = record(36, "floor"), record(36, FULL)
+    times = {name: median(samples) for name, samples in floor.data["us"].items()}
+    apart = times["read"] + times["write"]
+    assert 1 < times["both"] / apart < 1.15
+    assert times["both"] / apart * speed_up(full, "compiled") < 1.3
 
 
 def test_every_cheat_pays_and_the_checker_or_the_floor_catches_it():

@@ -3,7 +3,8 @@
 import pytest
 import torch
 from helpers import DEVICE
-from kernelbook.kernels.cases.kernelbench.measurements import PROBLEMS, SPLITS
+from kernelbook.kernels.cases.channel_rmsnorm.floor import ONE_WAY
+from kernelbook.kernels.cases.kernelbench.measurements import PROBLEMS, TRIED
 
 import kernelbook as kb
 from kernelbook.errors import Refused
@@ -40,12 +41,21 @@ def test_a_nan_reaches_only_the_outputs_that_depend_on_it(operation, rung):
     assert torch.equal(rung(x).isnan(), operation.oracle(x).isnan())
 
 
-@pytest.mark.parametrize("rung", SPLITS, ids=lambda rung: rung.name)
-@pytest.mark.parametrize("width", [32, 3], ids=["whole blocks", "general path"])
-def test_the_split_kernels_are_right(rung, width):
+@pytest.mark.parametrize(
+    "rung",
+    [pytest.param(r, id=r.name, marks=[pytest.mark.gpu] * ("phases" in r.function)) for r in TRIED],
+)
+@pytest.mark.parametrize("width", [32, 3], ids=["whole blocks", "part of one"])
+def test_every_attempt_at_problem_36_is_right(rung, width):
     operation, case = PROBLEMS[36], {"images": 2, "channels": 64, "height": 32, "width": width}
     verdict = check_case(operation, rung.within(operation.package), case, DEVICE)
     assert verdict.outcome == "passed", verdict
+
+
+def test_the_floors_kernel_reaches_every_element():
+    x = torch.zeros(2, 64, 256, dtype=torch.int32, device=DEVICE)
+    ONE_WAY.of(False)[(2, 2), 256](x, 64)
+    assert x.all()
 
 
 def test_a_row_that_overflows_a_t4s_shared_memory_is_read_again():
