@@ -468,7 +468,7 @@ page.gates(course)
 # %% [markdown]
 # ## Exercises
 #
-# **1. Ten passes.** The two factors help even on a GPU that cannot fuse them. With step 3's kernel as it is, take a time step in ten passes in place of eleven, and beat step 3 by at least 1%. (Expect less than the passes promise: the four launches ask as much of L2 as before.)
+# **1. Ten passes.** The two factors help even on a GPU that cannot fuse them. With step 3's kernel as it is, take a time step in ten passes in place of eleven, and beat step 3 by at least 2%. (Expect less than the passes promise: the four launches ask as much of L2 as before.)
 
 
 # %%

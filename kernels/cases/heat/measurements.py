@@ -71,5 +71,5 @@ AGREEMENT = Experiment("heat_rk4.agreement", f"{HEAT.package}.agreement:agreemen
 
 SOLUTIONS = Path(__file__).with_name("solutions")
 EXERCISES = [
-    Exercise("heat_rk4.ten_passes", HEAT, SOLUTIONS / "ten_passes.py", "step", against="marching", ratio=1.01)
+    Exercise("heat_rk4.ten_passes", HEAT, SOLUTIONS / "ten_passes.py", "step", against="marching", ratio=1.02)
 ]
