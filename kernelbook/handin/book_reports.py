@@ -136,7 +136,8 @@ def published(page: str, private: Container[str] = ()) -> tuple[str, dict[str, b
 
     A stage that rests on one of the `private` measurements is left out.
     """
-    sections, files = [], {}
+    sections: list[str] = []
+    files: dict[str, bytes] = {}
     for stage in STAGES:
         if any(found.name in private for found in _measurements(stage)):
             sections.append(f"## {stage}\n\nThis edition of the book leaves it out.")
