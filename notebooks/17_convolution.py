@@ -74,7 +74,8 @@ if importlib.util.find_spec("kernelbook") is None:
 import kernelbook as kb
 from kernelbook import chapter, figures, hardware, page
 from kernelbook.figures.roofline import roofline_of
-from kernelbook.figures.tables import Table, duration, intensities, size
+from kernelbook.figures.summaries import intensities
+from kernelbook.figures.tables import Table, duration, size
 from kernelbook.kernels.attention.conv import CONV, CONV_TF32, drawings
 from kernelbook.kernels.attention.filters import FILTER
 from kernelbook.kernels.attention.norms import BATCH_NORM

@@ -74,7 +74,8 @@ from statistics import median
 import kernelbook as kb
 from kernelbook import chapter, figures, hardware, page
 from kernelbook.figures.roofline import Point, points_roofline
-from kernelbook.figures.tables import Table, duration, intensities, size
+from kernelbook.figures.summaries import intensities
+from kernelbook.figures.tables import Table, duration, size
 from kernelbook.kernels.attention.decode import DECODE
 from kernelbook.kernels.attention.decode.measurements import fastest_sum
 from kernelbook.kernels.attention.prefill import PREFILL, PREFILL_FP16, drawings

@@ -72,7 +72,7 @@ import numpy as np
 
 import kernelbook as kb
 from kernelbook import chapter, figures, hardware, page
-from kernelbook.figures import worklog
+from kernelbook.figures import summaries, worklog
 from kernelbook.figures.tables import Table, duration, size
 from kernelbook.kernels.cases.flash_attention import FLASH_ATTENTION, drawings
 from kernelbook.launch import device_of
@@ -101,7 +101,7 @@ names = "flash_attention.log", "flash_attention.floor"
 if live and device_of("cuda").capability != 90:
     log, floor = map(chapter.recording, names)
     short = kb.bench(FLASH_ATTENTION, cases="short", rungs=["starter", "submitted"])
-    page.show(figures.tables.summary(short))
+    page.show(summaries.summary(short))
 else:
     log, floor = chapter.measure_together(*names)
 
