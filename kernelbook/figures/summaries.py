@@ -73,7 +73,7 @@ def gates(scores: Iterable[Score]) -> Table:
     for score in scores:
         gate = score.gate
         sign = "≥" if gate.better == "higher" else "≤"
-        bars = ["" if bar is None else f"{sign} {bar:g}" for bar in (gate.course, gate.target)]
+        bars = ["" if bar is None else f"{sign}{bar:g}" for bar in (gate.course, gate.target)]
         value = (
             "" if score.value is None else f"{score.value:.3f}" if score.value < 10 else figure3(score.value)
         )

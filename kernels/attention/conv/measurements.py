@@ -62,7 +62,9 @@ SPEED_TF32 = Comparison(
     rungs=[*cudnn(True), "wgmma", "shared_box"],
     profile=BATCH_16,
     profiled_rungs=["wgmma", "shared_box"],
-    gates=[Gate("conv.tf32", "vs cuDNN TF32, the same", against_cudnn, None, 0.70)],
+    gates=[
+        Gate("conv.tf32", "vs cuDNN TF32, batch 16, the worse of Conv1 and Conv2", against_cudnn, None, 0.70)
+    ],
 )
 
 SINGLE = Comparison("conv.batch_1", CONV, cases=BATCH_1, rungs=[*cudnn(False), "split_sum"])

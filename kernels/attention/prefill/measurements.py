@@ -52,7 +52,15 @@ SPEED_FP16 = Comparison(
     profile=CASES,
     profiled_rungs=["mma", "wgmma"],
     metrics=[SPECIAL_FUNCTIONS],
-    gates=[Gate("prefill.fp16", "vs the fastest fp16 SDPA back end, the same", against_sdpa, None, 0.95)],
+    gates=[
+        Gate(
+            "prefill.fp16",
+            "vs the fastest fp16 SDPA back end, the worse of S = 4096 and 65536",
+            against_sdpa,
+            None,
+            0.95,
+        )
+    ],
 )
 
 MATH_FP16 = Comparison("prefill_fp16.math", PREFILL_FP16, cases=["4096"], rungs=[MATH, "mma"])

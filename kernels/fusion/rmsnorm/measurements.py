@@ -22,7 +22,13 @@ SPEED = Comparison(
     cases=["bf16", "fp32"],
     gates=[
         Gate("rmsnorm.eager", "vs the expression, (16384, 8192) bf16", lambda run: run.versus("bf16"), 3, 3),
-        Gate("rmsnorm.copy", "share of B_copy, same shape", lambda run: run.copy_share("bf16"), None, 0.96),
+        Gate(
+            "rmsnorm.copy",
+            "share of B_copy, (16384, 8192) bf16",
+            lambda run: run.copy_share("bf16"),
+            None,
+            0.96,
+        ),
     ],
 )
 RIVALS = Comparison(
@@ -45,6 +51,6 @@ CHAIN = Comparison(
         Gate(
             "fused_chain.bytes", "share of DRAM bytes saved by fusing the residual", bytes_saved, 0.20, 0.35
         ),
-        Gate("fused_chain.time", "share of time saved by the same", time_saved, 0.15, 0.35),
+        Gate("fused_chain.time", "share of time saved by fusing the residual", time_saved, 0.15, 0.35),
     ],
 )

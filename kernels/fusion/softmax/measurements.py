@@ -16,7 +16,13 @@ SPEED = Comparison(
     profile=["bf16"],
     gates=[
         Gate("softmax.eager", "vs torch.softmax, (16384, 8192) bf16", lambda run: run.versus("bf16"), 2, 2),
-        Gate("softmax.copy", "share of B_copy, same shape", lambda run: run.copy_share("bf16"), None, 0.96),
+        Gate(
+            "softmax.copy",
+            "share of B_copy, (16384, 8192) bf16",
+            lambda run: run.copy_share("bf16"),
+            None,
+            0.96,
+        ),
     ],
     screenshots=[Screenshot("fused", "speed_of_light", "bf16"), Screenshot("torch", "roofline", "bf16")],
 )

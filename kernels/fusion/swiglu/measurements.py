@@ -14,7 +14,13 @@ SPEED = Comparison(
     cases=["bf16", "fp32"],
     gates=[
         Gate("swiglu.eager", "vs silu(a) * b, (16384, 8192) bf16", lambda run: run.versus("bf16"), 2, 2),
-        Gate("swiglu.copy", "share of B_copy, same shape", lambda run: run.copy_share("bf16"), None, 0.96),
+        Gate(
+            "swiglu.copy",
+            "share of B_copy, (16384, 8192) bf16",
+            lambda run: run.copy_share("bf16"),
+            None,
+            0.96,
+        ),
     ],
 )
 WAYS = Comparison(

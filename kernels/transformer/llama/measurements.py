@@ -41,7 +41,7 @@ STEP = Comparison(
         ),
         Gate(
             "llama.decode_copy",
-            "weight and cache bytes over time, as a share of B_copy, the same",
+            "weight and cache bytes over time, as a share of B_copy; one bf16 block, batch 1, 2048 cached",
             lambda run: run.copy_share("2048"),
             None,
             0.90,
@@ -57,7 +57,7 @@ PROMPT = Comparison(
     gates=[
         Gate(
             "llama.prefill_compile",
-            "vs torch.compile, the same block, 2048 tokens; our side may call cuBLAS",
+            "vs torch.compile, one bf16 block, 2048 tokens; our side may call cuBLAS",
             lambda run: run["2048", "compiled"].p50 / run["2048", "ours"].p50,
             None,
             0.95,
