@@ -286,7 +286,7 @@ page.say(f"*{overruns.provenance}.*")
 page.source("basics/first_kernel", "add_program.cu")
 
 # %% [markdown]
-# `nvcc`, the CUDA compiler, builds the kernel for the GPU named by `-arch`, and hands the rest to your C++ compiler.
+# `nvcc`, the CUDA compiler, builds the kernel for the GPU named by `-arch` (`sm_90` is Hopper, and `sm_75` a T4), and hands the rest to your C++ compiler.
 
 # %%
 program = chapter.measure("first_kernel.program")

@@ -89,7 +89,7 @@ page.source("basics/warps", "placement.cu", folded=True)
 page.show(drawings.waves(placement))
 at_once = placement.data["threads_an_sm"] // placement.data["threads"]
 page.say(
-    f"With room for {at_once} blocks on an SM, five should take {kb.cdiv(5, at_once) * 100} µs. "
+    f"With room for {at_once} blocks on an SM, five for each SM should take {kb.cdiv(5, at_once) * 100} µs. "
     f"They took {duration(max(placement.data['end_ns']) / 1000)}."
 )
 
@@ -238,7 +238,7 @@ page.show(Table(["Launched by", "Host's work", "GPU's work", "Start to finish"],
 #
 # A kernel is *overhead-bound*, *memory-bound* or *compute-bound* according to which term is the largest.
 #
-# One kernel can show all three. It copies $n$ floats and gives each $s$ multiply-adds on the way. A multiply-add counts as two FLOPs, so $Q = 8n$ and $F = 2sn$. (A `float4` is four floats that are loaded together, `steps` is $s$, and `split` stays false for now.)
+# One kernel can show all three. It copies $n$ floats and gives each $s$ multiply-adds on the way. A multiply-add counts as two FLOPs, so $Q = 8n$ and $F = 2sn$. (A `float4` is four floats that are loaded together, and `steps` is $s$. `formula<0>` and `formula<1>` are two loops of that length, and only the first is used until we set `split`.)
 
 # %% tags=["remove-input"]
 page.source("basics/warps", "dial.cu", start="__global__")

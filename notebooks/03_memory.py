@@ -202,7 +202,7 @@ page.show(Table(["Level", "Latency, cycles", "Latency, ns", "TB/s"], rows, [f"A 
 #
 # ## Six ways to get the time wrong
 #
-# Every figure in this book comes from one timer. To see why it is built as it is, we will time one kernel, a single pass over an array, in several plausible ways. A pass over 1 GiB cannot be faster than DRAM's bandwidth allows, which gives us something to check against.
+# The book times all of its kernels with one timer. To see why it is built as it is, we will time one kernel, a single pass over an array, in several plausible ways. A pass over 1 GiB cannot be faster than DRAM's bandwidth allows, which gives us something to check against.
 
 # %%
 # NBVAL_CHECK_OUTPUT

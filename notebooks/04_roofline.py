@@ -100,7 +100,7 @@ for name, bandwidth in (("H100", 3.35e12), ("H200", 4.8e12)):
           f"bf16 {bf16 / 1e12:.0f} TFLOP/s, ridge {bf16 / bandwidth:.0f}")
 
 # %% [markdown]
-# So there is a roof for each kind of arithmetic, and you must use the one that your kernel uses. The ridges are worth remembering. An H100 can do **20 FLOPs for each byte in fp32, and about 300 on its tensor cores**. For each float that it loads, that is 80 operations.
+# So there is a roof for each kind of arithmetic, and you must use the one that your kernel uses. The ridges are worth remembering. An H100 can do **20 FLOPs for each byte in fp32, and about 300 on its tensor cores**. In fp32, that is 80 operations for each float that it loads.
 # Very few algorithms have that much to do, which is why most kernels are memory-bound.
 #
 # A datasheet gives limits, not promises, so we measure both roofs as well: the bandwidth with a large copy, which gives $B_\text{copy}$, and $P$ with a kernel of nothing but FMAs. We can even trace the line between them, with the kernel from [the chapter on warps](02_warps.ipynb) that copies an array and does a chosen amount of arithmetic on the way.
@@ -193,7 +193,7 @@ page.show(roofline_of(sgemm, together, "Three kernels on one roofline"))
 #
 # ## Nsight's roofline
 #
-# Nsight Compute draws the same chart from counters. For $F$ it counts the instructions that ran, as additions plus multiplications plus twice the FMAs, and for $Q$ the bytes that really crossed to DRAM. The upper of its two flat roofs is for fp32, and the lower for fp64.
+# Nsight Compute draws the same chart from counters. For $F$ it counts the instructions that ran, as additions plus multiplications plus twice the FMAs, and for $Q$ the bytes that really crossed to DRAM. The upper of its two flat roofs is for fp32, and the lower for 64-bit floats, fp64.
 
 # %% tags=["remove-input"]
 for (name, (run, case, rung)), where in zip(chosen.items(), ("far to the right of the ridge, just under the fp32 roof", *["on the slope, far to the left of the ridge"] * 2), strict=True):
@@ -268,7 +268,7 @@ page.say(
 #
 # ## Why 100% says little
 #
-# `nvidia-smi` shows a figure called GPU utilization, and it is tempting to stop when that reads 100%. Here it is for three loads, each kept up for a second or two.
+# `nvidia-smi` shows a figure called GPU utilization, and it is tempting to stop when that reads 100%. Here it is for three kinds of work, each kept up for a second or two.
 
 # %%
 busy = chapter.measure("roofline.utilization")

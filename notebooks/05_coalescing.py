@@ -116,7 +116,7 @@ models = {f"in pieces of {piece} bytes": {s: strides.data["n"] * (min(4 * s, pie
 page.show(figures.curves(strides, by_stride, "The same number of floats, further apart", "stride, in floats", "µs", models, log="xy", ticks=steps))
 
 # %% [markdown]
-# Up to a stride of eight the count is all that you need. Then the time doubles once more, so on this GPU a miss in L2 appears to fetch two sectors from DRAM, and not one.
+# The broken lines are that prediction, if memory comes in pieces of 32 bytes and if it comes in pieces of 64. Up to a stride of eight the count is all that you need. Then the time doubles once more, so on this GPU a miss in L2 appears to fetch two sectors from DRAM, and not one.
 #
 # Nobody writes a stride on purpose. The next sections show how one creeps in. First we measure all fifteen operations, on arrays of 256 MiB. They are copies, sums and reorderings of arrays, two operations on images, and the *activations* that neural networks apply to every element:
 #

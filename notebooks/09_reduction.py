@@ -222,7 +222,7 @@ page.screenshot(
 page.changes(REDUCE, "sequential", "first_add", start="extern")
 
 # %% [markdown]
-# In the last six levels only one warp has anything to do, yet all eight go round the loop and meet at the barrier. **Rung 5** lets the other seven go.
+# In the last six levels only one warp has anything to do, yet all eight go round the loop and meet at the barrier. **Rung 5** lets the other seven go. (`__device__`, below, marks a function that a kernel can call.)
 
 # %% tags=["remove-input"]
 page.changes(REDUCE, "first_add", "last_warp", start="extern")
@@ -260,7 +260,7 @@ page.show(drawings.shuffles())
 # %% [markdown]
 # Follow lane 0. It adds lane 4's 5 to get 8, then lane 2's 6 to get 14, then lane 1's 17. A real warp takes five steps, and then all 32 lanes hold its sum.
 #
-# **Rung 8** does that in each warp, passes the warps' sums through shared memory, and does it once more. A block of 256 threads has only eight such sums, so the other 24 lanes start from the *identity*, the value that changes nothing: 0 for a sum, or $-\infty$ for a maximum. Later chapters use this header for other types and operators.
+# **Rung 8** does that in each warp, passes the warps' sums through shared memory, and does it once more. A block of 256 threads has only eight such sums, so the other 24 lanes start from the *identity*, the value that changes nothing: 0 for a sum, or $-\infty$ for a maximum. Later chapters use this header for other types and operators: `op` is the operator, and `shuffle_xor` is CUDA's `__shfl_xor_sync`, for a value of any type.
 
 # %% tags=["remove-input"]
 page.source(REDUCE, "../block_reduce.cuh", start="// All 32 lanes")
@@ -279,6 +279,7 @@ page.screenshot(
 # **Rung 9** reads as [the chapter on coalescing](05_coalescing.ipynb) taught: 16 bytes a load, with four loads on their way before the first is used. It gains little, since rung 7 already kept the memory nearly busy.
 #
 # We write it in two layers, so that other problems can reuse it. The inner one, `thread_sum`, knows nothing of addresses. It is given two functions: `load(i)` fetches item $i$, and `term(item)` says what that item adds to the sum. The outer one, `flat_sum`, makes each item a packet of four floats, and peels off the loose elements at each end of an array that is not aligned.
+# (C++ writes such a small function in place, as `[](float value) { return value; }`, much like Python's `lambda`. `decltype(x)` is the type of `x`.)
 
 # %% tags=["remove-input"]
 page.source(REDUCE, "thread_sum.cuh", start="template")
@@ -294,7 +295,7 @@ page.source(REDUCE, "vector", folded=True)
 #
 # **Is the news true yet?** If a block stores its sum and then a flag that says "ready", another SM may see the flag first. One cure is a *fence*, `__threadfence()`, between the two stores, which holds the thread back until the first can be seen everywhere. A cheaper one is to put the sum and the flag in one 64-bit word, where they cannot be parted.
 #
-# In **rung 10** each block posts such a word, a *letter*, to a *mailbox* of its own in global memory, and exits. The last block collects the letters and adds them to its own share.
+# In **rung 10** each block posts such a word, a *letter*, to a *mailbox* of its own in global memory, and exits. The last block collects the letters and adds them to its own share. (`seal` packs a sum with a set bit, so that no letter is zero, and `unseal` unpacks it.)
 
 # %% tags=["remove-input"]
 page.source(REDUCE, "finish.cuh", start="T collect(")
@@ -449,7 +450,7 @@ page.gates(in_a_row, sizes)
 # %% [markdown]
 # ## Exercises
 #
-# **1. Mend an old kernel.** This sum uses a single block, which suits a small array. It has two faults of synchronization, and on a GPU it may well get away with both. Mend them, and finish the last warp with `__shfl_down_sync`. On $2^{16}$ floats it should run at least 1.5 times as fast as rung 0. Then put each fault back, and see whether `kb.check("reduce", mended, cpu=True)` finds it.
+# **1. Mend an old kernel.** This sum uses a single block, which suits a small array. It has two faults of synchronization, and on a GPU it may well get away with both. Mend them, and finish the last warp with `__shfl_down_sync(~0u, value, s)`, which returns the `value` of the lane `s` places further on. On $2^{16}$ floats it should run at least 1.5 times as fast as rung 0. Then put each fault back, and see whether `kb.check("reduce", mended, cpu=True)` finds it.
 
 # %% language="cuda"
 # // Launch: grid=1, block=1024

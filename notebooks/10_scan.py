@@ -139,7 +139,7 @@ page.say(outcome("global"))
 # ## Rungs 2 and 3: tiles
 #
 # Within a block, a step needs only a barrier. So cut the array into *tiles*, and let each block scan one in shared memory. Each tile then lacks just one number, the sum of all the tiles before it. To get these, scan the tiles' totals, by the same method. A last kernel adds them in.
-# So the tiles (3, 1, 4, 1) and (5, 9, 2, 6) first become (3, 4, 8, 9) and (5, 14, 16, 22), and the second tile then adds 9 to each element. The array is read and written twice: four passes. We can try both networks in the tile.
+# So the tiles (3, 1, 4, 1) and (5, 9, 2, 6) first become (3, 4, 8, 9) and (5, 14, 16, 22), and the second tile then adds 9 to each element. The array is read and written twice: four passes. We can try both networks in the tile. (In the second listing, `now(i)` is element `i` of a tile that is padded against bank conflicts.)
 
 # %% tags=["remove-input"]
 page.source(SCAN, "hillis_steele", start="constexpr")
@@ -182,7 +182,7 @@ page.screenshot(
 page.show(drawings.runs())
 
 # %% [markdown]
-# Only a sixtieth of the data now goes through a network, in step 2, so we may as well use the shallow one. In a warp it takes five shuffles and no barrier. The four warps then exchange their totals through shared memory, and each thread gets back two numbers: the sum of the runs `before` its own, and the tile's `total`.
+# Only a sixtieth of the data now goes through a network, in step 2, so we may as well use the shallow one. In a warp it takes five shuffles and no barrier (`from_lane` is a shuffle that reads the lane that it is given). The block's four warps then exchange their totals through shared memory, and each thread gets back two numbers: the sum of the runs `before` its own, and the tile's `total`.
 
 # %% tags=["remove-input"]
 page.source("collectives", "block_scan.cuh", start="// Inclusive")
@@ -262,7 +262,7 @@ by_tile, sizes, repeats = chapter.measure_together("scan.tiles", "scan.sizes", "
 page.show(figures.ladder(by_tile, LARGE, "The look-back needs large tiles"))
 
 # %% [markdown]
-# With the smallest tiles, it loses to rung 4, for all its fewer bytes. With the largest, the resident blocks fill nearly all of an SM's shared memory, and some are always loading while the others look back.
+# With the smallest tiles, it loses to rung 4, for all its fewer bytes. With the largest, the blocks on an SM fill nearly all of its shared memory, and some are always loading while the others look back.
 #
 # ## Rung 7: a head start
 #

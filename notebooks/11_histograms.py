@@ -228,7 +228,7 @@ page.say(
 
 # %% tags=["remove-input"]
 page.source(HISTOGRAM, "histogram_runs.cu", folded=True)
-page.show(figures.sweep(by_bins, [by_bins.library("256").name, "global_atomics", "lane_bins"], by_bins.cases, "Uniform int32 keys", "bins", "µs", log=True))
+page.show(figures.sweep(by_bins, [by_bins.library("256").name, "global_atomics", "lane_bins"], by_bins.cases, f"{by_bins.arguments('256')['n']:,} uniform int32 keys", "bins", "µs", log=True))
 page.say(
     f"On {large.arguments('int32')['n']:,} int32 keys and 256 bins, the last rung runs at {large.copy_share('int32', 'lane_bins'):.0%} of $B_\\text{{copy}}$, "
     f"and {large.versus('int32', 'lane_bins'):.1f} times as fast as {large.library('int32').title}."
@@ -258,6 +258,8 @@ page.say(
 page.source(TOPK, "order.cuh", start="__device__", stop="value_of")
 
 # %% [markdown]
+# (`x != x` is true only of a NaN, the float that means "not a number", which we rank above everything.)
+#
 # Make a histogram of the keys' leading digit, and add up its bins from the top until the total reaches $k$. That bin is the threshold's leading digit. Then do the same for the next digit, counting only the keys that match so far. This is *radix select*. Here it finds the fourth largest of nine decimal numbers:
 
 # %%
@@ -276,7 +278,7 @@ for place in range(3):
 # %% [markdown]
 # Our digits have eleven bits, so three passes over the array cover a float. Each is a histogram in shared memory, with a single copy of its 2,048 bins, as in the third rung above. Real data crowd into a few values of the leading digit, which holds the sign and the exponent, so it matters that lanes which share a bin need not take turns.
 #
-# Each block adds its bins to the global ones, and then adds 1 to a count of finished blocks, with a fence between the two. The block that makes that count complete knows that every bin is in, without having waited for anyone. It picks the digit, with [a scan](10_scan.ipynb) of the bins, and leaves it in global memory for the next launch. The host never needs to see it, and so never waits for the GPU.
+# Each block adds its bins to the global ones, and then adds 1 to a count of finished blocks, with a fence between the two. The block that makes that count complete knows that every bin is in, without having waited for anyone. (`__syncthreads_or` is a barrier that also tells every thread whether any of them passed it a true value.) It picks the digit, with [a scan](10_scan.ipynb) of the bins, and leaves it in global memory for the next launch. The host never needs to see it, and so never waits for the GPU.
 
 # %% tags=["remove-input"]
 page.source(TOPK, "radix_select", start="__global__")

@@ -22,7 +22,7 @@
 #
 # - work out from a kernel's tile sizes how much data it moves at each level of memory;
 # - find coalescing faults, bank conflicts and stalls in Nsight Compute's counters;
-# - explain why the fastest kernel here leaves most of the GPU's thread slots empty.
+# - explain why the fastest kernel here leaves most of the GPU's warp slots empty.
 #
 # The operation is SGEMM, the single-precision general matrix product of BLAS, the standard interface to linear algebra:
 #
@@ -237,7 +237,7 @@ page.source(SGEMM, "shared_tiles", start="constexpr")
 # $$\text{bytes} = 4\,MNK \left(\frac{1}{B_M} + \frac{1}{B_N}\right).$$
 #
 # We will hold every rung to that formula below. With $32 \times 32$ tiles it is a thirty-second of what the
-# threads asked for in rung 2, and yet the kernel is not much faster.
+# threads asked for in rung 2, two floats for each FMA, and yet the kernel is not much faster.
 
 # %% tags=["remove-input"]
 stall, cycles = next(iter(counters["shared_tiles"].stalls.items()))
@@ -252,14 +252,14 @@ page.screenshot(
 
 # %% [markdown]
 # The chart shows [why warps stall](07_reading_nsight.ipynb). *MIO throttle* means that the queue to shared memory is full. We moved the loads to a different address space, but
-# each FMA still needs two operands, and they still come through the same narrow door. (It is a little under two wavefronts
+# each FMA still needs two operands, and they still come through the same narrow door. (It is under two wavefronts
 # only because the compiler reads four neighbouring values of $A$ at once.)
 #
 # ## Rungs 4 and 5: tiles in registers
 #
 # Only registers can feed the FMA units at full rate, so the reuse has to happen there, and that means giving each
 # thread several outputs. In rung 4 a thread owns $T_M = 8$ outputs in one column. It loads a value of $B$ once and
-# uses it eight times.
+# uses it eight times. In the code, `BM`, `BN`, `TM` and `TN` are the sides of the tiles, and `BK` is the number of steps along $K$ that the shared tiles hold.
 
 # %% tags=["remove-input"]
 page.source(SGEMM, "thread_column", start="for (int p = 0", stop="__syncthreads")
@@ -339,7 +339,7 @@ for tile in TRADED_TILES:
             result.flop_rate / 1e12,
         ]
     )
-labels = ["Thread tile", "Floats an FMA", "Registers", "Blocks an SM", "By Nsight", "Occupancy", "Waves", "TFLOP/s"]
+labels = ["Thread tile", "Floats an FMA", "Registers", "Blocks an SM", "By Nsight", "Achieved occupancy", "Waves", "TFLOP/s"]
 headers, *body = zip(labels, *rows, strict=True)
 page.show(Table(headers, body, [f"2048³. {trade.provenance}."]))
 
@@ -350,7 +350,7 @@ page.show(Table(headers, body, [f"2048³. {trade.provenance}."]))
 #
 # The best compromise depends on the GPU and on the shape, so rung 7 does not try to derive it. It makes the sizes
 # template parameters, times a few combinations the first time that it meets a shape, and remembers the fastest. (It can, for one,
-# give the largest thread tile a block of 128 threads, so that two blocks fit.)
+# give the largest thread tile a block of 128 threads, so that two blocks fit.) A block's tile is given as `BM` × `BN` × `BK`.
 
 # %% tags=["remove-input"]
 page.source(SGEMM, "autotuned", folded=True)
@@ -563,7 +563,7 @@ for rung in ("cublas", "double_buffer"):
     ]
     achieved = profiled["2048", rung].flop_rate / profiled.roofs.peak
     rows.append([title[rung], *(f"{x:.0%}" for x in (*factors, factors[0] * factors[1] * factors[2], achieved))])
-labels = ["Rung", "Block slots filled", "× instructions that are FMAs", "× cycles that issue", "= predicted", "By the timer"]
+labels = ["Rung", "Share of the waves filled", "× instructions that are FMAs", "× cycles that issue", "= predicted", "By the timer"]
 headers, *body = zip(labels, *rows, strict=True)
 page.show(Table(headers, body, [f"Share of the peak at 2048³. {profiled.provenance}."]))
 
