@@ -82,15 +82,15 @@ live = chapter.begin(mode)
 page.show(drawings.passes())
 
 # %% [markdown]
-# Our tensors have 16,384 rows of 8,192 numbers in *bf16*, a 16-bit format with fp32's range and about three decimal digits. One pass over such a tensor moves 268 MB. Take RMSNorm, which scales each row to a standard size, as one would write it in PyTorch:
+# Our tensors have 16,384 rows of 8,192 numbers in *bf16*, a 16-bit format with fp32's range and two or three decimal digits. One pass over such a tensor moves 268 MB. Take RMSNorm, which scales each row to a standard size, as one would write it in PyTorch:
 #
 # ```python
 # x / (x.pow(2).mean(-1, keepdim=True) + eps).sqrt() * weight
 # ```
 #
-# `pow` reads the tensor and writes another: two passes. `mean` reads that one, and writes only a number for each row, which is too little to count; so are `+ eps` and `sqrt`. The division and the multiplication take two passes each. That makes seven, where one read and one write would do.
+# `pow` reads the tensor and writes another: two passes. `mean` reads that one, and writes only a number for each row, which is too little to count. So is what `+ eps` and `sqrt` move. The division and the multiplication take two passes each. That makes seven, where one read and one write would do.
 #
-# Our other two chains are the addition in the drawing, and SwiGLU, which is `silu(gate) * up` on the two halves of each row. `silu` is an elementwise function, so it reads half a tensor and writes half, and the product then reads two halves and writes a third.
+# Our other two chains are the addition in the drawing, and SwiGLU, which is `silu(gate) * up` on the two halves of each row. `silu` is an elementwise function, so it reads half a tensor and writes half, and the product then reads two halves and writes one.
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -228,7 +228,7 @@ print(f"all at once:  m = 4, s = {sum(exp(x - 4) for x in (1, 2, 4, 3)):.3f}")
 page.source(SOFTMAX, "two_pass", start="@triton.jit", stop="def _launch")
 
 # %% [markdown]
-# Two reads and a write make three passes, so we expect two thirds of the speed of a copy, unless the second read finds the row in a cache. With `BACK`, it starts from the end, which was read most recently, and tells the cache what will not be wanted again.
+# We call this rung *two passes*, after its two loops. But two reads and a write make three passes over memory, so we expect two thirds of the speed of a copy, unless the second read finds the row in a cache. With `BACK`, it starts from the end, which was read most recently, and tells the cache what will not be wanted again.
 
 # %% tags=["remove-input"]
 page.show(drawings.long_row())
@@ -274,7 +274,7 @@ rmsnorm, rmsnorm_rivals = chapter.measure_together("rmsnorm.speed", "rmsnorm.riv
 page.show(figures.ladder(rmsnorm_rivals, "bf16", "RMSNorm, 16384 × 8192 in bf16"))
 separate, fused = passes["RMSNorm"]
 page.say(
-    f"We predicted {separate / fused:.1f}× over the expression, and measure {rmsnorm.versus('bf16'):.1f}×. Counting all {separate} of its passes, "
+    f"We predicted {separate / fused:.1f}× over the expression, and in a second run measure {rmsnorm.versus('bf16'):.1f}×. Counting all {separate} of its passes, "
     f"the expression runs at {separate / fused * rmsnorm.copy_share('bf16', 'torch'):.0%} of the speed of a copy. "
     f"PyTorch's own fused kernel, `F.rms_norm`, is a fairer rival, and ours is {rmsnorm_rivals['bf16', 'builtin'].p50 / rmsnorm_rivals['bf16', 'fused'].p50:.1f}× as fast as that."
 )

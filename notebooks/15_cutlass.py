@@ -185,7 +185,7 @@ if builds.live:
 #
 # stages fit. The example's stage is 32 KiB, so $s = 7$.
 #
-# **Cover.** An SM's tensor cores do 1,024 TF32 multiply-adds in a cycle, so a stage keeps them busy for $T = B_M B_N B_K / 1024$ cycles, here 512. Once a stage is released, its refill has until the other $s - 1$ have been used. Call those $(s - 1)\,T$ cycles the ring's *cover*, here 3,072. If a refill takes $L$ cycles and the cover is less, the tensor cores wait for the difference:
+# **Cover.** An SM's tensor cores do 1,024 TF32 multiply-adds in a cycle, so a stage keeps them busy for $T = B_M B_N B_K / 1024$ cycles, here 512. Once a stage is released, its refill has until the other $s - 1$ have been used. Call those $(s - 1)\,T$ cycles the ring's *cover*, here 3,072. Suppose that a refill takes $L$ cycles. As in the last chapter, a stage is released only when the next one has landed and its products have started. So at most $s - 1$ refills are under way at once, and in $L$ cycles they bring one cover's worth of work:
 #
 # $$\text{share of cycles busy} \le \frac{(s - 1)\,T}{L}.$$
 #
@@ -340,7 +340,7 @@ page.show(figures.roofline(run, "512", ["cublas", "shipped", "two_stages", "ping
 # %% [markdown]
 # ## Your own variant
 #
-# One call builds a variant, checks it against fp64, and times it in turns with the example and cuBLAS. Change the arguments and run it again; a new variant takes a minute or so, once. Without Hopper you still get the predictions, and the book's timings if it has them.
+# One call builds a variant, checks it against fp64, and times it in turns with the example and cuBLAS. Change the arguments and run it again; a new variant takes a minute or so, once. The output's last column is the worst error, as a share of what the tolerance allows. Without Hopper you still get the predictions, and the book's timings if it has them.
 
 # %%
 print(before_after(Variant(tile=(128, 256, 32), cluster=(2, 1), stages=None, schedule="cooperative")))

@@ -415,7 +415,7 @@ page.say(
 # %% [markdown]
 # ## Kernels as parts: two regressions
 #
-# Given $n$ samples of $d$ features as the rows of $X$, *least squares* finds the coefficients $\beta$ that brings $X\beta$ closest to the targets $y$. It satisfies the *normal equations*
+# Given $n$ samples of $d$ features as the rows of $X$, *least squares* finds the coefficients $\beta$ that bring $X\beta$ closest to the targets $y$. They satisfy the *normal equations*
 #
 # $$X^\top X\,\beta = X^\top y.$$
 #
@@ -426,7 +426,7 @@ page.source(LEAST_SQUARES, "sgemm", start="def least_squares")
 page.source(LEAST_SQUARES, "solve.cu", folded=True)
 
 # %% [markdown]
-# It is correct, and it is very slow. SGEMM divides the *output* among blocks. With $d = 128$ that is only $128 \times 128$, so even its smallest tile, 16 × 32, makes only 32 blocks of one warp, and each walks through all $2^{18}$ samples alone.
+# It is correct, and it is very slow. SGEMM divides the *output* among blocks. With $d = 128$ that is only $128 \times 128$, so even its smallest tile, 16 × 32, makes only 32 blocks of one warp, and each walks through all of our $2^{18}$ samples alone.
 # Rung 2 keeps SGEMM's warp tile and divides the *samples* instead: about a thousand blocks each sum a slice, and a second kernel adds the slices. Since $X^\top X$ is symmetric, it skips the tiles above the diagonal.
 #
 # *Logistic regression* fits probabilities $p = 1 / (1 + e^{-X\beta})$ to targets that are 0 or 1. No formula gives its $\beta$. But Newton's method improves a guess, and each of its steps is the same problem as before, with each sample weighted by $p(1 - p)$. With those weights on the diagonal of $W$, solve
@@ -435,7 +435,7 @@ page.source(LEAST_SQUARES, "solve.cu", folded=True)
 #
 # for $\delta$, and add it to $\beta$. So we need only one more small kernel, for the weights and for $y - p$. (The code also adds a tiny penalty on large coefficients, which statisticians call a *ridge*. Without it, $\beta$ would grow for ever when a plane separates the two classes.)
 #
-# After each step the host reads one flag to learn whether the fit has settled, as the library's version does, and the timer remarks on that wait.
+# After each step the host reads one flag to learn whether the fit has settled, as the library's version does, and the timer remarks on that wait. (*Tall* is the case's name.)
 
 # %%
 logistic = chapter.measure("logistic_regression.fit")
@@ -478,7 +478,7 @@ page.gates(sums, decode, spmv)
 #
 # **1. Between a thread and a warp.** On rows of 32, each warp of rung 2 waits for `starts`, then for one load of columns, then for one gather, and is done: it never has much in flight.
 # Give each row eight lanes instead, and beat rung 2 by 1.3× on the banded matrix. Rows may have any length.
-# (The bar was set on Hopper. With slower memory rung 2 has less to gain.)
+# (The bar was set on Hopper. With slower memory there is less to gain.)
 
 # %% language="cuda"
 # // Launch: grid=cdiv(rows, 32), block=(8, 32)

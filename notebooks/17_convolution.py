@@ -209,7 +209,7 @@ page.show(drawings.windows())
 #
 # $$\underbrace{\text{corner}(\text{pixel}) \cdot N_i}_\text{from the row} + \underbrace{\text{shift}(\text{tap}) \cdot N_i + i}_\text{from the column}.$$
 #
-# In the drawing the image is seven pixels wide. The window's corner is pixel 8, and tap 5 is one down and two across, a shift of 9. So that element comes from pixel 17. The first part takes divisions, but a thread's rows never change, so `Gather` works it out once. The second is the same for every row, and is just a pointer that moves.
+# In the drawing the padded image is seven pixels wide. The window's corner is pixel 8, and tap 5 is one down and two across, a shift of 9. So that element comes from pixel 17. The first part takes divisions, but a thread's rows never change, so `Gather` works it out once. The second is the same for every row, and is just a pointer that moves.
 
 # %% tags=["remove-input"]
 page.source(CONV, "implicit_gemm", start="  const int pixels", stop="// The sums' rows")
@@ -306,7 +306,7 @@ page.show(Table(["Batch 16", "Conv1", "Conv2"], list(zip(labels, *columns, stric
 #
 # [TF32](15_cutlass.ipynb) keeps fp32's range, but only 10 of its 23 fraction bits. Tensor cores multiply it about seven times as fast, and add in fp32. PyTorch lets cuDNN use it by default, so it is easy to compare unlike with unlike. We make it a separate operation, with its own tolerance, and turn it on for cuDNN too.
 #
-# The kernel is [the Hopper pipeline](14_tensor_cores.ipynb): a producer, a ring of stages, and persistent blocks, with two consumer warpgroups that play ping-pong. Two things are new.
+# The kernel is [the Hopper pipeline](14_tensor_cores.ipynb): a producer, a ring of stages, and persistent blocks, with two consumer warpgroups that play [ping-pong](15_cutlass.ipynb). Two things are new.
 #
 # First, TMA can do all the gathering. Describe the input to it as a four-dimensional tensor, and ask for a box of $16 \times 16$ pixels by 32 channels. It lands as 256 rows of 32 numbers, a row for each pixel. That *is* a tile of the matrix of windows, for tap 0. Move the box's corner by $(k_y, k_x)$ and it is the tile for another tap. TMA also rounds the values to TF32 on the way.
 #
@@ -320,7 +320,7 @@ page.source(CONV_TF32, "shared_box", start="// One step of the sum", stop="// Th
 page.source(CONV_TF32, "shared_box", folded=True)
 
 # %% [markdown]
-# Does that matter? Every box comes through L2, which delivers a few terabytes a second. Here is what Conv1 asks of it at batch 16, if the tensor cores are never to wait:
+# Does that matter? Every box comes through L2, which [at its very best](03_memory.ipynb) has only two or three times DRAM's bandwidth. Here is what Conv1 asks of it at batch 16, if the tensor cores are never to wait:
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -343,7 +343,7 @@ page.say(
 )
 
 # %% [markdown]
-# Nsight's counts are somewhat below ours, but in nearly the same ratio of two to one. On Conv2 the taller box gains nothing, because rung 8 keeps the tensor cores busy there already. Its loss is of another kind. It takes $16 \times 16$ pixels of patches to cover a $14 \times 14$ image. Only 77% of them are real, and the rest is multiplied and thrown away.
+# Nsight's counts are somewhat below ours, but in nearly the same ratio of two to one. Rung 8 asks for far more than L2 can give, so halving the bytes is a large gain. On Conv2 the taller box gains nothing, because rung 8 keeps the tensor cores busy there already. Conv2's loss is of another kind. It takes $16 \times 16$ pixels of patches to cover a $14 \times 14$ image. Only 77% of them are real, and the rest are multiplied and thrown away.
 #
 # ## Testing it
 #
@@ -382,7 +382,7 @@ page.say(
 )
 
 # %% [markdown]
-# So in fp32 it changes nothing. In TF32 it accounts for much of our lead on Conv1, whose output is large, and on Conv2 we and cuDNN nearly tie.
+# So in fp32 it hardly matters. In TF32 it accounts for much of our lead on Conv1, whose output is large, and on Conv2 we and cuDNN nearly tie.
 #
 # **4. Where is it on the roofline, in theory and as measured?** The course measures bytes with `dram__bytes_read.sum` and `dram__bytes_write.sum`, and work with `smsp__sass_thread_inst_executed_op_ffma_pred_on.sum`, the fp32 multiply-adds (FFMA), at two FLOPs each. These are for batch 16.
 

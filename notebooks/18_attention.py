@@ -329,7 +329,7 @@ page.source(DECODE, "../running.cuh", folded=True)
 page.source(DECODE, "pooling.cuh", folded=True)
 
 # %% [markdown]
-# One block for each query is the natural launch, and here it means one SM. Splitting the cache among up to 256 blocks, which is known as *Flash-Decoding*, needs only a different grid and the merge.
+# One block for each query is the natural launch, and here it means one SM. Splitting the cache among up to 256 blocks, which is known as *Flash-Decoding*, needs only a different grid and the merge. In fp32 we add one more rival: two of cuBLAS's matrix-vector products, with a softmax between them.
 
 # %% tags=["remove-input"]
 for precision, run in (("fp32", decode), ("fp16", decode16)):

@@ -165,7 +165,7 @@ if live:
     torch.testing.assert_close(out.double(), expected, rtol=1e-5, atol=1e-5)
 
 # %% [markdown]
-# We time each variant in fp32, for which [tensor cores](14_tensor_cores.ipynb) offer only TF32, with ten of a float's 23 fraction bits. So the kernel splits each operand into a TF32 number and a small remainder, $a = a_1 + a_2$, and takes three products in place of one:
+# We time each variant in fp32, for which tensor cores offer only [TF32](15_cutlass.ipynb), with ten of a float's 23 fraction bits. So the kernel splits each operand into a TF32 number and a small remainder, $a = a_1 + a_2$, and takes three products in place of one:
 #
 # $$ab \approx a_1 b_1 + a_1 b_2 + a_2 b_1.$$
 #
@@ -357,9 +357,9 @@ page.source(DECAYING, "chunked", folded=True)
 #
 # $$y = c \cdot h + \text{skip} \cdot u.$$
 #
-# Every state fades differently, so there is no matrix product to be had. What matters is that $h$ stays in registers: written out, it would be 16 times the size of the input.
+# The learned weight *skip* lets some of the input bypass the states. Every state fades differently, so there is no matrix product to be had. What matters is that $h$ stays in registers: written out, it would be 16 times the size of the input.
 #
-# Rung 1 gives each channel a thread, which walks the whole sequence. Our case has four sequences of 4,096 tokens and 512 channels, so that makes only 16 blocks for 132 SMs. Rung 2 takes the three steps above. In place of $\gamma^L$, a chunk fades a state by the product of its $e^{\Delta a}$, which is $e^{a \sum \Delta}$. So the carry needs only the sum of the chunk's intervals. (In the code $\Delta$ is `step`.)
+# Rung 1 gives each channel a thread, which walks the whole sequence. Our case has four sequences of 4,096 tokens and 512 channels, so that makes only 16 blocks for 132 SMs. Rung 2 takes the three steps above. In place of $\gamma^L$, a chunk fades a state by the product of its $e^{\Delta a}$, which is $e^{a \sum \Delta}$. So the carry needs only the sum of the chunk's intervals. (In the code $\Delta$ is `step`, and *skip* is `direct`.)
 
 # %% tags=["remove-input"]
 page.source(SCAN, "chunked", start="const float drive", stop="time += ")

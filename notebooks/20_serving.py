@@ -184,7 +184,7 @@ priced("dequantize", ["int8", "fp32"], "14,336 × 4,096 weights from INT8 to fp1
 #
 # ### LoRA
 #
-# A server often holds one model and many *fine-tunings* of it, each trained a little further for one task. *Low-rank adaptation* (LoRA) makes that cheap. It leaves a layer's $n \times n$ weights $W$ alone, and learns an *adapter* of two thin matrices. $W_\text{a}$ squeezes the row $x$ into $r$ numbers, say 64, and $W_\text{b}$ spreads those out again, to be added with a scale $s$:
+# A server often holds one model and many *fine-tunings* of it, each trained a little further for one task. *Low-rank adaptation* (LoRA) makes that cheap. It leaves a layer's $n \times n$ weights $W$ alone, and learns an *adapter* of two thin matrices. $W_\text{a}$ squeezes the row $x$ into $r$ numbers, where the *rank* $r$ is, say, 64. $W_\text{b}$ spreads those out again, to be added with a scale $s$:
 #
 # $$h = xW_\text{a}^\top, \qquad y = xW^\top + s\,hW_\text{b}^\top.$$
 #

@@ -319,7 +319,7 @@ for job, heading, run in (("decode", "Batch × cached", decodes), ("prefill", "B
 
 # %% tags=["remove-input"]
 page.say(
-    f"An element may differ by a share of its own size plus the output's RMS. The share is {SHARES['float32']:g} in fp32, {SHARES['float16']:g} in fp16 and "
+    f"An element may differ by a share of its own size plus the output's root mean square. The share is {SHARES['float32']:.5f} in fp32, {SHARES['float16']:g} in fp16 and "
     f"{SHARES['bfloat16']:g} in bf16. The timed decode step used {ours.entry['worst_share_of_tolerance']:.0%} of that, and eager PyTorch "
     f"{step['2048', 'eager'].entry['worst_share_of_tolerance']:.0%}."
 )

@@ -217,7 +217,7 @@ for name, (code, lanes, clock) in {"H100": sm, "H200": sm, "MI300X": cu}.items()
     print(f"{name:7} {issue_us:.0f} µs to issue, {issue_us / floor_us(gpu):.0%} of the memory floor")
 
 # %% [markdown]
-# The estimate overcharges scalar instructions, which go to their own unit, and undercharges exponentials, which take several slots. Still, its message is clear. Memory should remain the limit on the MI300X, but with the least to spare of the three, although by the roofline it has the most. The roofline counted four operations an element, and the kernel runs over twenty instructions.
+# The estimate overcharges scalar instructions, which go to their own unit, and undercharges exponentials, which take several slots. Still, its message is clear. Memory should remain the limit on the MI300X, but with the least to spare of the three, although by the roofline it has the most. The roofline counted four operations an element, and the kernel spends over twenty instructions on each.
 #
 # ## Retuning
 #
@@ -326,10 +326,10 @@ page.say(
 # The harness needed a port of its own, and its traps will be in your programs too:
 #
 # - **The capability lies.** ROCm reports `gfx942` as compute capability 9.4, so a test of `>= 9.0` takes it for a Hopper and asks for clusters. Look at `torch.version.hip` first.
-# - **NVIDIA's tools are absent.** There is no NVRTC, `nvidia-smi` or Nsight. The harness measures the arithmetic roof with a Triton kernel, and collects no counters. AMD's profiler is ROCm Compute Profiler.
+# - **NVIDIA's tools are absent.** There is no `nvidia-smi`, no Nsight, and no NVRTC, the library that compiles the book's CUDA kernels as it runs. The harness measures the arithmetic roof with a Triton kernel, and collects no counters. AMD's profiler is ROCm Compute Profiler.
 # - **The reported cache is not the last one.** PyTorch gives the size of one die's L2, and says nothing of the Infinity Cache. A timer that flushes a few times that size leaves its inputs on the chip. Ours reads 256 MiB, which is only just the size of that cache, so distrust a small case that beats the floor.
 #
-# We tested this path with a mock of ROCm's PyTorch, and on an NVIDIA GPU with CuPy and NVRTC hidden. Yours may be its first run on the real thing.
+# We tested this path with a mock of ROCm's PyTorch, and on an NVIDIA GPU with NVRTC and CuPy, which launches those kernels, hidden. Yours may be its first run on the real thing.
 #
 # ## Summary
 #
