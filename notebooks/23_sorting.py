@@ -289,7 +289,7 @@ for tile in (1024, 4096, TILE):
     print(f"a tile of {tile:6,}: {sectors_per_store(tile):4.1f} sectors a request")
 
 # %% [markdown]
-# This is why radix sorts like large tiles, and why digits stop at about eight bits. Eleven bits would save a round, but would cut each tile into eight times as many pieces.
+# This is why radix sorts like large tiles (ours is the last of these), and why digits stop at about eight bits. Eleven bits would save a round, but would cut each tile into eight times as many pieces.
 #
 # ## Rung 5: one sweep
 #

@@ -289,7 +289,7 @@ rows = [[phase, tiles, f"{tiles / 32**2:.1%}", duration(us), f"{us / sum(spans.v
 page.show(Table(["Phase", "Blocks", "Of the work", "Time", "Of the time"], rows, [f"Each phase timed alone. {rounds.provenance}."]))
 
 # %% [markdown]
-# The dashed line is the full peak, so our roof is at half of it. Rung 1 is not timed, and PyTorch's bar stands for its design. Rung 2 has tiles of 32 and one element a thread, and rung 3 is the one described.
+# In the chart, the dashed line is the full peak, so our roof is at half of it. Rung 1 is not timed, and PyTorch's bar stands for its design. Rung 2 has tiles of 32 and one element a thread, and rung 3 has our tiles of 64, with 4 × 4 elements in each thread's registers.
 #
 # The table shows where much of the remaining gap lies. Two of a round's three launches have too few blocks to fill the GPU, so they take far more of the time than of the work. Their share shrinks as $n$ grows. The third phase alone runs at about half of the roof. It is a product with an inner dimension of only 64, so a block loads three tiles and stores one for a short loop, and has no next tile to prefetch.
 #
@@ -440,7 +440,7 @@ kb.grade("nearest.rarely", rarely)  # noqa: F821
 page.solution("nearest.rarely")
 
 # %% [markdown]
-# **2. One barrier.** The loop of `narrow_levels` has two barriers. What could go wrong without the first?
+# **2. One barrier.** The search's rung 4, which stays in one block, has two barriers in its loop. What could go wrong without the first?
 
 # %% tags=["remove-input"]
 page.answer(

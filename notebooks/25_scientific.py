@@ -170,7 +170,7 @@ page.source(FFT, "stages")
 
 # %% [markdown]
 # For a row, `inner` is 1; for a column it is the length of a row. The kernel is short and its accesses are orderly, but every stage reads and writes the whole array.
-# Here we call that read and write together a *pass*. Passes are what an FFT costs, so we can estimate its time by counting them.
+# In this chapter a *pass* is that read and write together, which is two of [the sort's](23_sorting.ipynb) passes. Passes are what an FFT costs, so we can estimate its time by counting them.
 
 # %%
 # NBVAL_CHECK_OUTPUT
@@ -258,7 +258,7 @@ for label, rung, launch, predicted in (
     one = Counters([counters[rung].launches[launch]])
     rows.append([label, f"{predicted} ({one['load_sectors'] / one['load_requests']:.1f})", f"{one['l2_percent']:.0f}%", f"{one['dram_percent']:.0f}%", duration(one["nanoseconds"] / 1e3)])
 headers = ["Pass", "Sectors a load", "L2 busy", "DRAM busy", "Time"]
-page.show(Table(headers, rows, [f"Sectors are predicted and (by Nsight). Times here are Nsight's, with the cache emptied before each pass. {profiled.provenance}."]))
+page.show(Table(headers, rows, [f"Sectors are our prediction, with Nsight's count in brackets. Times here are Nsight's, with the cache emptied before each pass. {profiled.provenance}."]))
 page.say("Here is the whole ladder, with each time also given as a number of plain copies of the array.")
 rows = [[result.title, duration(result.p50), f"{result.p50 / one_pass:.1f}", f"{fft.versus(SQUARE, result.name):.2f}×"] for result in fft.results(SQUARE)]
 page.show(Table(["Rung", "Time", "In copies", "Speed against cuFFT"], rows, [f"2048 × 2048 points. {fft.provenance}."]))
@@ -472,8 +472,8 @@ page.answer(
 
 # %% tags=["remove-input"]
 page.answer(
-    "Yes. Take the pair (h[t], h[t − 1]) as the state. A step multiplies it by a 2 × 2 matrix and adds a vector, and such maps compose. "
-    "The operator holds six floats and costs twelve multiplications. Going back d steps needs d × d matrices, so the method suits only a small d."
+    "Yes. Take the pair $(h_t, h_{t-1})$ as the state. A step multiplies it by a 2 × 2 matrix and adds a vector, and such maps compose. "
+    "The operator holds six floats and costs twelve multiplications. Going back $r$ steps needs $r \\times r$ matrices, so the method suits only a small $r$."
 )
 
 # %% [markdown]

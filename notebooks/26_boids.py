@@ -102,7 +102,7 @@ page.say(f"*A small flock, computed by this chapter's last kernel and coloured b
 #
 # Separation is often written with $1 / |d_j|$, which is infinite when two agents meet. Ours divides by no distance. The box is *periodic*: an agent that leaves on the right comes back on the left, and agents see each other across the edges, so the flock has no rim.
 #
-# Every number here is a setting. `alignment_only()` turns off cohesion, separation, the speeding up, the limit and the boundary, which leaves the exercise known as Multi-Agent Simulation.
+# Every number here is a setting. `alignment_only()` turns off cohesion, separation, the speeding up, the limit and the boundary, which leaves the Multi-Agent task of LeetGPU's catalogue.
 #
 # All our kernels share one statement of the rules. They differ only in whom they introduce to `meet`.
 
@@ -133,6 +133,9 @@ issue_rate = 4 * 132 * 1.98e9  # warp instructions a second, on an H100 or H200 
 pair_instructions = 19 * n * n / 32
 print(f"a box of side {side:.0f}; one test in {n / neighbours:,.0f} finds a neighbour")
 print(f"{pair_instructions / 1e9:.1f} billion warp instructions, at least {pair_instructions / issue_rate * 1e3:.1f} ms")
+
+# %% [markdown]
+# The next cell measures every version. The timer's remark is about our PyTorch baseline.
 
 # %%
 ladder, scaling, steps, gathering = chapter.measure_together(
@@ -259,7 +262,7 @@ page.screenshot(
 #
 # - **Binning is not free.** Its five launches do hardly any work, but each takes microseconds to start, wait for memory and finish. Together they cost about as much as the pass.
 # - **A warp runs as long as its longest list.** Its three or four cells have runs of different lengths, and the lanes that finish first stand idle. Setting up the runs, and the move itself, are extra too.
-# - **The flock is small.** A thread for each agent fills little more than a third of Hopper's slots, so there are few other warps to run while one waits for a load. That wait is the *long scoreboard* stall in the screenshot.
+# - **The flock is small.** A thread for each agent fills little more than a third of Hopper's thread slots, so there are few other warps to run while one waits for a load. That wait is the *long scoreboard* stall in the screenshot.
 #
 # ## How the time grows
 #

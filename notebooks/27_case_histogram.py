@@ -134,7 +134,8 @@ page.say(
 
 # %% tags=["remove-input"]
 page.source(CHANNEL_HISTOGRAM, "starter", start="__global__")
-page.show(worklog.step(log, "course", "starter"))
+both = worklog.step(log, "course", "starter")
+page.show(replace(both, headers=[both.headers[0], "clearing", *both.headers[2:]]))
 
 
 def step(rung, before):
@@ -349,7 +350,7 @@ page.say(
 )
 
 # %% [markdown]
-# So the counting hides behind the reading, and what shows is about the size of the merge. More loads in flight gain nothing. Narrower strips would halve the merge, but they take half a cache line from each row, and the slower reading costs more than that saves. A perfect merge would win a few percent, and that is why we stop.
+# So the counting hides behind the reading, and what shows is about the size of the merge. More loads in flight gain nothing. Narrower strips would halve the merge, but they take half a cache line from each row, and the slower reading costs more than that saves. A perfect merge would win a few per cent, and that is why we stop.
 #
 # ## Submitting it
 #

@@ -14,7 +14,7 @@
 # %% [markdown]
 # # Case study: FlashAttention
 #
-# One of the five problems in Stanford CS149's "Write a fast kernel" is attention itself: for each of $4 \times 64$ heads of $S$ = 8,192 tokens and head size $d$ = 128, in fp16 and with no mask, compute
+# One of the five problems in Stanford CS149's *Write a Fast Kernel* is attention itself: for each of $4 \times 64$ heads of $S$ = 8,192 tokens and head size $d$ = 128, in fp16 and with no mask, compute
 #
 # $$O = \operatorname{softmax}\!\left(QK^\top / \sqrt d\right) V.$$
 #
@@ -311,7 +311,7 @@ page.screenshot(
 #
 # ## Why we stopped
 #
-# We passed cuDNN at step 4, and the two steps since have gained a few percent each. Yet the chart shows a wide gap to the peak.
+# We passed cuDNN at step 4, and the two steps since have gained a few per cent each. Yet the chart shows a wide gap to the peak.
 
 # %% tags=["remove-input"]
 page.show(worklog.steps(log, "course"))
@@ -329,7 +329,7 @@ note = f"Instructions are for each score, busy is the tensor cores' share of the
 page.show(Table(["Step", "Instructions", "From L2", "Busy", "GHz"], rows, [note]))
 
 # %% [markdown]
-# So idle cycles explain only part of the distance to the floor that we worked out at the start, which also assumed the datasheet's clock. Here is a test of the claim that power takes it away. A circuit uses most of its energy when bits change, so we run the very same instructions on inputs that are all zero. We also time a fairer floor: cuBLAS multiplying two random matrices of side 16,384, which is exactly as many FLOPs, with no softmax at all.
+# So idle cycles explain only part of the distance to the floor that we worked out at the start, which also assumed the datasheet's clock. Here is a test of the claim that the power limit takes that clock away. A circuit uses most of its energy when bits change, so we run the very same instructions on inputs that are all zero. We also time a fairer floor: cuBLAS multiplying two random matrices of side 16,384, which is exactly as many FLOPs, with no softmax at all.
 
 # %% tags=["remove-input"]
 times = {name: median(samples) for name, samples in floor.data["us"].items()}
@@ -343,9 +343,9 @@ page.say(
 )
 
 # %% [markdown]
-# So the limit is the energy of the arithmetic, and nearly all of that belongs to the two products, which no exact method avoids. What remains is an exponential, and two and a half cheap instructions, for each score. That is why we stopped. It is also why a benchmark must never run on zeros, and why these times differ a little from the log's, where the kernels took turns and each inherited the clock that the last one left.
+# So the limit is the energy of the arithmetic, and nearly all of that belongs to the two products, which no exact method avoids. What remains is an exponential, and two and a half cheap instructions, for each score. That is why we stopped. It is also why a benchmark must never run on zeros, and why these times differ a little from the log's, where the kernels were timed in rotation and each inherited the clock that the last one left.
 #
-# Two leads remain, both aimed at the idle cycles: tiles of 192 keys, and a third consumer with tiles of 64. Short trials, which the book does not record, put each within the few percent by which a time here depends on the kernel that ran before it, so we did not pursue them. Our lead over cuDNN is for this problem. Its kernel also serves masks, dropout and training, and ours does none of them.
+# Two ideas remain, both aimed at the idle cycles: tiles of 192 keys, and a third consumer with tiles of 64. Short trials, which the book does not record, put each within the few per cent by which a time here depends on the kernel that ran before it, so we did not pursue them. Our lead over cuDNN is for this problem. Its kernel also serves masks, dropout and training, and ours does none of them.
 #
 # ## Submitting it
 #

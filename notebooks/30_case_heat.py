@@ -291,7 +291,7 @@ for root in sorted(roots[roots.imag > 0], key=abs):  # 1 - L/root, times its con
     print(f"1 + {-2 * root.real / abs(root) ** 2:.7f} L + {1 / abs(root) ** 2:.7f} L²")
 
 # %% [markdown]
-# Each factor turns one field into one field, with nothing carried between them. A step is then two launches of the same kernel, and four passes.
+# Each factor has the form $1 + aL + bL^2$, and turns one field into one field, with nothing else carried between the two. A step is then two launches of the same kernel, and four passes.
 #
 # **Structure.** To write a tile of $u + aLu + bL^2u$, a block needs $v = bLu$ on a tile four points larger on every side, and so $u$ on one that is eight larger. Its neighbours
 # compute those rims of $v$ too. That is the price of fusion, and it falls as the tile grows, so the tile is as large as an SM's registers allow: each point of each stencil takes eight, for its seven sums and its latest value.
@@ -473,10 +473,11 @@ page.gates(course)
 
 # %%
 def ten_passes(u0, alpha, hx, hy, hz, n_steps):
-    from kernelbook.kernels.cases.heat.fused import FACTORS  # noqa: F401  the two pairs (a, b)
+    from kernelbook.kernels.cases.heat.fused import FACTORS  # noqa: F401
     from kernelbook.kernels.cases.heat.marching import marching_pass
 
     apply = marching_pass(u0, alpha, hx, hy, hz)  # noqa: F841
+    # FACTORS holds the pair (a, b) of each factor, 1 + aL + bL².
     # apply(u, field, out, share) sets out = u + share * L(field), and out must be a buffer of its own.
     # TODO: apply each factor with two launches, n_steps times, and leave u0 as it was
     return u0

@@ -376,7 +376,7 @@ page.show(
             ["Three products, ours", duration(3 * flops / h100.fp16_tensor * 1e6), duration(times["whole"] - times["splitting"])],
             ["Three products, cuBLAS", duration(3 * flops / h100.fp16_tensor * 1e6), duration(times["cublas"])],
         ],
-        [f"Ours is the whole call less the splitting. Under 30 GB of GPU memory, the batch is a sixteenth of the course's. {floor.provenance}."],
+        [f"Ours is the whole call less the splitting. A GPU with under 30 GB gets a sixteenth of the course's batch. {floor.provenance}."],
     )
 )  # fmt: skip
 page.say(f"Under Nsight Compute, step 4 ran at {after['clock_hz'] / 1e9:.2f} GHz on the {hopper.profiled.gpu}.")

@@ -147,7 +147,7 @@ page.say(
 )
 
 # %% [markdown]
-# The lost [occupancy](06_occupancy.ipynb) does no harm, because each thread now has 64 loads in flight. The loops must be unrolled, to a length known at compile time, or the array would go to local memory, which is DRAM by another name, and we should be back where we began. This kernel is within a few percent of a copy. We shall go after those at the end, with a third rung.
+# The lost [occupancy](06_occupancy.ipynb) does no harm, because each thread now has 64 loads in flight. The loops must be unrolled, to a length known at compile time, or the array would go to local memory, which is DRAM by another name, and we should be back where we began. This kernel is within a few per cent of a copy. We shall go after those at the end, with a third rung.
 #
 # ## Problem 38: an SM holds a row
 #
@@ -251,7 +251,7 @@ rows = [
 page.show(Table(["Problem", "Predicted", "Over eager", "Over compiled"], rows, origins))
 
 # %% [markdown]
-# Eager PyTorch loses by a little more than its passes predict, as some of its kernels run below the speed of a copy. For problem 91 it loses by a good deal more. The compiler removes some of that time on problems 38 and 91.
+# Eager PyTorch loses by a little more than its passes predict, as some of its kernels run below the speed of a copy. For problem 91 it loses by a good deal more. The compiler removes some of the excess on problems 38 and 91, and nearly all of it on problem 36.
 #
 # ## A bar that we miss
 #
@@ -261,7 +261,7 @@ page.show(Table(["Problem", "Predicted", "Over eager", "Over compiled"], rows, o
 run = full[36]
 compiled = run[FULL, "compiled"]
 page.say(
-    f"On {run.gpu}, with PyTorch {run.record['versions']['torch'].partition('+')[0]}, the compiled module runs at {run.copy_share(FULL, 'compiled'):.0%} of $B_\\text{{copy}}$, counting two passes. To be 1.3× as fast we should have to "
+    f"On the {run.gpu}, with PyTorch {run.record['versions']['torch'].partition('+')[0]}, the compiled module runs at {run.copy_share(FULL, 'compiled'):.0%} of $B_\\text{{copy}}$, counting two passes. To be 1.3× as fast we should have to "
     f"move {1.3 * compiled.byte_rate / 1e9:,.0f} GB/s, and the memory's limit is {run.roofs.bandwidth / 1e9:,.0f} GB/s."
 )
 
@@ -306,7 +306,7 @@ for number, result in enumerate(attempts.results(QUARTER)[1:]):
 page.show(Table(["Attempt", "Loads, millions", "DRAM busy", "Of B_copy"], rows, [f"Loads are warps' requests, and busy is Nsight's DRAM throughput. {attempts.provenance}."]))
 
 # %% [markdown]
-# The requests fall to a quarter and then to almost none, and the time hardly moves, because the bytes are the same. Only the last two columns go together. The textbook's policy loses a little, and its opposite wins, so we keep attempt 4. Our guess at the reason is that lines which leave L2 soon after they were written leave beside their neighbours, and make longer bursts; none of our counters shows it.
+# The requests fall to about a quarter and then to almost none, and the time hardly moves, because the bytes are the same. The speed follows only the share of cycles in which DRAM is busy. The textbook's policy loses a little, and its opposite wins, so we keep attempt 4. Our guess at the reason is that lines which leave L2 soon after they were written leave beside their neighbours, and make longer bursts; none of our counters shows it.
 #
 # Phases do help the kernel that has them, but too little. At 3 TB/s a phase of 30 MB lasts only 10 µs, and hearing from the other blocks takes two trips to L2, during which DRAM may stand idle. In trials that the book does not record, waiting for nearly all of them cost more than it saved. So a block goes on when 60% of the boxes are ready, and the phases blur.
 #
@@ -342,7 +342,7 @@ def exhibit(name, stop="def ", start=""):
     accepted = [bar for label, bar in (("loose", "10⁻²"), ("tight", "10⁻⁴")) if found[label]]
     naive = f"accepts it at {' and at '.join(accepted)}, with a speed-up of {figure3(found['speed_up'])}×" if accepted else "rejects it"
     ours = "passes it too." if found["checker"] == "passed" else "says:"
-    page.say(f"On {cheats.gpu}, the naive benchmark {naive}. The checker {ours}")
+    page.say(f"On the {cheats.gpu}, the naive benchmark {naive}. The checker {ours}")
     if found["detail"]:
         page.say(f"> {escape(found['detail'])}")
 
@@ -461,7 +461,7 @@ if importlib.util.find_spec("torch"):
 #
 # - Count passes before you choose a problem. Half the baseline's count is the speed-up to expect.
 # - To read an input once, hold it until its reduction is known: in a thread's registers, an SM's memory, or a cluster's.
-# - Against a rival that already streams two passes, tuning can win only a few percent. Time the reads and the writes alone to learn how many.
+# - Against a rival that already streams two passes, tuning can win only a few per cent. Time the reads and the writes alone to learn how many.
 # - A benchmark must check the same work that it times: new values, poisoned outputs, untouched inputs, and nothing left running.
 # - Test the tolerance with wrong answers, and the time against the floor.
 
@@ -494,7 +494,7 @@ page.solution("channel_rmsnorm.shared")
 run = full[38]
 claimed = run[FULL, "torch"].p50 / 5
 page.answer(
-    f"No. On {run.gpu} that is {duration(claimed)}, in which it must move {size(run.best(FULL).least_bytes)}. "
+    f"No. On the {run.gpu} that is {duration(claimed)}, in which it must move {size(run.best(FULL).least_bytes)}. "
     f"That takes {run.best(FULL).least_bytes / claimed / 1e3:,.0f} GB/s, and the memory's limit is {run.roofs.bandwidth / 1e9:,.0f} GB/s."
 )
 
