@@ -1,5 +1,9 @@
 """A bar for each rung on one case."""
 
+from collections.abc import Sequence
+
+from matplotlib.axes import Axes
+
 from kernelbook.figures import style
 from kernelbook.figures.style import Picture, figure3
 from kernelbook.results.run import Run
@@ -13,15 +17,7 @@ def ladder(run: Run, case: str, title: str = "") -> Picture:
     with style.canvas(1.7 + 0.3 * len(results), title, run) as drawing:
         axes = drawing.axes
         places = range(len(results))
-        bars = axes.barh(places, rates, 0.68, color=[style.ROLE_COLOURS[result.role] for result in results])
-        axes.bar_label(
-            bars,
-            [figure3(value) for value in rates],
-            padding=5,
-            fontsize=10.5,
-            bbox={"facecolor": "white", "edgecolor": "none", "pad": 2},
-            zorder=4,
-        )
+        axes.barh(places, rates, 0.68, color=[style.ROLE_COLOURS[result.role] for result in results])
         axes.set_yticks(places, [result.title for result in results])
         roof, name = (run.roofs.peak / 1e12, "peak") if unit == "TFLOP/s" else (run.b_copy / 1e9, "B_copy")
         axes.axvline(
@@ -41,7 +37,10 @@ def ladder(run: Run, case: str, title: str = "") -> Picture:
             )
         axes.invert_yaxis()
         axes.set_xlim(0, max(axes.get_xlim()[1], 1.17 * max(rates)))
+        _label_bars(axes, rates, roof)
         axes.set_xlabel(unit)
+        axes.locator_params("x", nbins=5)
+        axes.xaxis.set_major_formatter("{x:,.10g}")
         axes.tick_params(axis="y", length=0)
         drawing.legend()
         listed = "; ".join(
@@ -49,3 +48,16 @@ def ladder(run: Run, case: str, title: str = "") -> Picture:
         )
         drawing.alt = f"Bar chart in {unit}. {title}: {listed}."
     return drawing.picture
+
+
+def _label_bars(axes: Axes, rates: Sequence[float], roof: float) -> None:
+    """Beyond each bar's end; or inside it, where the roof's line would cross the label."""
+    room = 0.15 * axes.get_xlim()[1]
+    for place, value in enumerate(rates):
+        offset, side, colour = (
+            (-5, "right", "white") if room < value < roof < value + room else (5, "left", style.INK)
+        )
+        axes.annotate(
+            figure3(value), (value, place), (offset, -0.5), textcoords="offset points",
+            ha=side, va="center", color=colour, fontsize=10.5,
+        )  # fmt: skip

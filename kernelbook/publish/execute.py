@@ -71,7 +71,15 @@ def _execute(chapter: Chapter, mode: str, build: Path) -> list[list[Any]]:
         for cell in done.cells
         if cell.cell_type == "code" and "injected-parameters" not in cell.metadata.get("tags", ())
     ]
-    finished_progress_line = {"text/plain": ""}
-    return [
-        [output for output in cell.outputs if output.get("data") != finished_progress_line] for cell in code
-    ]
+    return [tidied(cell.outputs) for cell in code]
+
+
+def tidied(outputs: list[Any]) -> list[Any]:
+    """Without finished progress lines, and with printed text joined: the kernel cuts it where it happens to flush."""
+    kept: list[Any] = []
+    for output in outputs:
+        if "name" in output and kept and kept[-1].get("name") == output["name"]:
+            kept[-1]["text"] += output["text"]
+        elif output.get("data") != {"text/plain": ""}:
+            kept.append(output)
+    return kept

@@ -11,6 +11,7 @@ from helpers import snapshot
 
 from kernelbook import KernelbookError
 from kernelbook.publish.build import build
+from kernelbook.publish.execute import tidied
 
 ROOT = Path(__file__).parents[2]
 CHAPTER = """\
@@ -130,6 +131,19 @@ def test_nothing_withheld_or_cut_is_left_anywhere_on_the_site(tiny):
     assert published() == [True] * 4 + [False] * 2
     with pytest.raises(KernelbookError, match="Did you mean solutions"):
         built(withheld=["solution"])
+
+
+def test_printed_text_is_one_output_however_it_was_flushed():
+    def printed(name, text):
+        return {"output_type": "stream", "name": name, "text": text}
+
+    outputs = [
+        printed("stdout", "a"),
+        {"data": {"text/plain": ""}},
+        printed("stdout", "b"),
+        printed("stderr", "c"),
+    ]
+    assert tidied(outputs) == [printed("stdout", "ab"), printed("stderr", "c")]
 
 
 def test_a_failing_cell_and_a_warning_each_fail_the_build(tiny):
