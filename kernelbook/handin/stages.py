@@ -20,8 +20,10 @@ class Stage:
 
     @property
     def operations(self) -> list[Operation]:
-        """In the order of their chapters. Only those with `tasks` are the catalogue's."""
-        return sorted(filter(self.holds, catalog.operations().values()), key=lambda found: found.chapter)
+        """The catalogue's, which have `tasks`, and any other with a measurement of its own; by chapter."""
+        held = filter(self.holds, catalog.operations().values())
+        kept = (found for found in held if found.tasks or catalog.comparisons_of(found))
+        return sorted(kept, key=lambda found: found.chapter)
 
 
 STAGES = (
