@@ -1,5 +1,7 @@
 """What the findings of the book's five stage reports say, held against the records."""
 
+from statistics import median
+
 import pytest
 from pytest import approx
 
@@ -49,6 +51,8 @@ def test_stage_3():
 def test_stage_4():
     assert recording("llama_decode.step").copy_share("2048") > 0.9
     assert recording("llama_prefill.prompt").versus("2048") == approx(1, abs=0.1)
+    prefill = recording("llama_decode.latency").data["prefill"]
+    assert median(prefill["ours"]["samples_us"]) > median(prefill["compiled"]["samples_us"])
     moved = recording("kv_int8.quality").data["bytes"]
     assert moved["fp16"] / moved["int8"] == approx(2, rel=0.05)
     for name in ("linear_attention.speed", "decaying_attention.speed", "selective_scan.speed"):
