@@ -68,6 +68,8 @@ def read_log(operation: Operation, log: str) -> list[Verdict]:
         ]
         outcome = re.search(r"^outcome (\w+) ?(.*)", text, re.MULTILINE)
         case = operation.cases[int(number)]
+        if "Traceback" in text:  # the sanitizer would say only that the program failed
+            said = [*said[:3], *re.findall(r"^[\w.]*(?:Error|Exception): .*", text, re.MULTILINE)[:1]]
         if any(said) or not outcome:
             verdicts.append(Verdict(rung, case, "failed", " ".join(said[:4]) or text[-600:]))
         else:

@@ -127,6 +127,15 @@ def test_the_sanitizers_messages_go_to_the_right_case():
     assert "kernel.cu:4" in failed.detail
 
 
+def test_an_exception_under_the_sanitizer_is_shown():
+    log = (
+        "kernelbook-verdict a 0\nTraceback (most recent call last):\n  File ...\nValueError: no such tile\n"
+        "========= Target application returned an error\n"
+    )
+    (failed,) = sanitizer.read_log(DOUBLE, log)
+    assert failed.outcome == "failed" and "ValueError: no such tile" in failed.detail
+
+
 def test_cuda_visible_devices_is_honoured(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     done = subprocess.run(
