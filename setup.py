@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from setuptools import find_packages, setup
+from setuptools import find_namespace_packages, find_packages, setup
 from setuptools.command.build_py import build_py
 
 SUBPACKAGES = ("kernels", "accelerator")
@@ -30,7 +30,11 @@ setup(
     packages=[
         *find_packages(include=["kernelbook", "kernelbook.*"]),
         *(f"kernelbook.{folder}" for folder in SUBPACKAGES),
-        *(f"kernelbook.{folder}.{name}" for folder in SUBPACKAGES for name in find_packages(folder)),
+        *(  # every folder: one of solutions need not have an __init__.py
+            f"kernelbook.{folder}.{name}"
+            for folder in SUBPACKAGES
+            for name in find_namespace_packages(folder, exclude=["*__pycache__"])
+        ),
     ],
     package_dir={"kernelbook": "kernelbook", **{f"kernelbook.{folder}": folder for folder in SUBPACKAGES}},
     package_data={"": ["*.cu", "*.cuh", "*.h", "*.cpp", "*.typ", "*.toml", "*.in", "py.typed"]},

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from kernelbook import paths
 from kernelbook.errors import KernelbookError, Unsupported
 
 AMD_DRIVER = Path("/dev/kfd")
@@ -68,6 +69,8 @@ def need_gpu(purpose: str) -> None:
 
 
 def how_to_install(extra: str) -> str:
+    if paths.BUNDLED.exists():  # installed from a wheel, so there may be no project's folder
+        return f"Add the extra: pip install 'kernelbook[{extra}]'"
     return f"In the project's folder: pip install '.[{extra}]'"
 
 

@@ -5,6 +5,7 @@ import shutil
 import site
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -51,6 +52,13 @@ def wheel(project):
 def environment(folder):
     assert run(sys.executable, "-m", "venv", "env", cwd=folder).returncode == 0
     return folder / "env/bin/python", next((folder / "env/lib").glob("*/site-packages"))
+
+
+def test_the_wheel_has_every_source_file(project, wheel):
+    files = run("git", "ls-files", "kernelbook", "kernels", "accelerator", cwd=project).stdout.split()
+    assert files
+    packed = {name.removeprefix("kernelbook/") for name in zipfile.ZipFile(wheel).namelist()}
+    assert not {name.removeprefix("kernelbook/") for name in files} - packed
 
 
 def test_the_wheel_builds_the_book_outside_a_checkout(wheel, tmp_path):
