@@ -4,6 +4,7 @@
 // consumer warps wait for other blocks.
 // Needs: sm_90
 // Example: megakernel<__nv_bfloat16, 16, 2048, 32, 8, 64, 8192, 128, 24>
+#include "block_reduce.cuh"
 #include "cp_async_bulk.cuh"
 #include "flagged.cuh"
 #include "groups.cuh"
@@ -75,9 +76,9 @@ struct Block {
   const int keys = kv_head < KV_HEADS ? max(0, min(per_split, position - split * per_split)) : 0;
 
   // Rows go in pairs, as an epilogue needs them: the two that RoPE rotates, or a gate and what it gates.
-  struct Share {  // this block's pairs of a matrix
+  struct RowPairs {  // this block's pairs of a matrix
     int first, count;
-    __device__ Share(unsigned rows)
+    __device__ RowPairs(unsigned rows)
         : first(rows / 2 * blockIdx.x / BLOCKS), count(rows / 2 * (blockIdx.x + 1) / BLOCKS - first) {}
   };
 
@@ -99,7 +100,7 @@ struct Block {
 
   // This block's share of a matrix with K columns. The two rows of a pair are APART from each other.
   template <int K, int APART = 1> __device__ void stream(const T* matrix, int rows) {
-    const Share pairs(rows);
+    const RowPairs pairs(rows);
 #pragma unroll 1
     for (unsigned pair = pairs.first; pair < pairs.first + pairs.count; ++pair) {
       const T* row = matrix + size_t(pair / APART * APART + pair) * K;
@@ -191,8 +192,7 @@ struct Block {
     for (int i = (warp + WARPS - filled % WARPS) % WARPS; i < count; i += WARPS) {
       smem.pipeline.consumer_wait(filled + i);
       use(i, smem.stages[(filled + i) % STAGES][0], smem.stages[(filled + i) % STAGES][1]);
-      __syncwarp();
-      smem.pipeline.consumer_release(filled + i);
+      smem.pipeline.empty[(filled + i) % STAGES].arrive();  // each lane, after its own reads
     }
     filled += count;
   }
@@ -200,7 +200,7 @@ struct Block {
   // The next matrix in the pipeline, times smem.x. Thread i calls epilogue(pair, a, b) for the block's pair i.
   template <int K, class Epilogue> __device__ void gemv(int rows, Epilogue epilogue) {
     constexpr int SLICES = cdiv(K, SLICE);
-    const Share pairs(rows);
+    const RowPairs pairs(rows);
     // region: dots
     for_own_stages(pairs.count * SLICES, [&](int i, const T* first, const T* second) {
       const int start = i % SLICES * SLICE;
@@ -244,7 +244,7 @@ struct Block {
     const auto element = [&](int i) {
       return token >= 0 && token < vocabulary ? float(embedding[size_t(token) * HIDDEN + i]) : NAN;
     };
-    const Share pairs(HIDDEN);
+    const RowPairs pairs(HIDDEN);
     const int pair = pairs.first + thread;
     if (thread < pairs.count) add_residual(w.x, pair, element(2 * pair), element(2 * pair + 1), flag);
   }
@@ -323,7 +323,7 @@ __global__ void __launch_bounds__(THREADS + 32, 1)
   const unsigned before = launches[blockIdx.x];
   for (int i = threadIdx.x; i < 8 * LAYERS; i += blockDim.x)
     reinterpret_cast<long long*>(smem.layers)[i] = layers[i];
-  if (threadIdx.x < STAGES) smem.pipeline.init_stage(threadIdx.x, 1);
+  if (threadIdx.x < STAGES) smem.pipeline.init_stage(threadIdx.x, 32);  // a warp's lanes all arrive
   __syncthreads();
 
   B block{smem,         *reinterpret_cast<typename B::Workspace*>(workspace),
