@@ -244,6 +244,11 @@ def claim_the_launches_are_as_we_assumed():
     assert fixed["blocks"] == 64 * 8 * 4 and min(equal["blocks_by_registers"], equal["blocks_by_shared"]) == 3
 
 
+# %% [markdown]
+# Now we time both kernels. The baseline is the approach that we rejected: PyTorch gathers the pages into a contiguous copy, with every sequence padded to the longest, and calls its own attention. Its name in the results is `gathered`.
+#
+# The measurement also has a prefill case, which our table leaves out. In that case the baseline reads the longest prompt's length back from the GPU, so the timer warns that its time includes the host's work. The warning does not apply to the decode times in the table.
+
 # %%
 speed, unpaged, append, throughput, batching = chapter.measure_together(
     "paged.speed", "paged.unpaged", "paged_append.speed", "paged.throughput", "paged.batching"
@@ -256,7 +261,7 @@ rows = [
     for case, name in cases.items()
 ]
 headers = ["Sequences", *(result.title for result in speed.results("decode"))]
-page.show(Table(headers, rows, ["One layer's decode attention in fp16. In brackets is the fraction of a large copy's bandwidth. PyTorch pads every sequence to the longest as it gathers. The remark above the table concerns its prefill, which we do not show.", f"{speed.provenance}."]))
+page.show(Table(headers, rows, ["One layer's decode attention in fp16. In brackets is the fraction of a large copy's bandwidth.", f"{speed.provenance}."]))
 
 # %% [markdown]
 # Equal parts gain a little on the spread batch, much more on the skewed one, and nothing on 256 short sequences. A single sequence gets only about half the bandwidth from either kernel: it has too few bytes to outweigh the fixed cost of two launches.

@@ -102,7 +102,7 @@ def accept_tokens(name: str, model: Model, prompt: list[int], tokens: list[int])
 def timed(
     contenders: dict[str, Generate], prompt: list[int], count: int, rounds: int
 ) -> dict[str, dict[str, list[float]]]:
-    """Each contender hands every token to the host as it is made. They take turns."""
+    """Each contender hands every token to the host as it is made. Their runs are interleaved."""
     times: dict[str, Any] = {name: {"first_us": [], "rest_us": []} for name in contenders}
     for _ in range(rounds):
         for name, generate in contenders.items():

@@ -1,6 +1,5 @@
 """Our model against the transformers library's: agreement on the same weights, and the quality lost to quantization."""
 
-import random
 from typing import Any
 
 import torch
@@ -16,6 +15,7 @@ from kernelbook.launch.device import t4_mode
 from kernelbook.measure.inputs import free_bytes
 
 from .config import SHAPES, Config
+from .experiments import random_prompt
 from .generate import Generator
 from .model import Model, random_model
 from .quantized import dequantized
@@ -141,7 +141,7 @@ def truth(name: str, message: str, most: int) -> dict[str, Any]:
 
 def compare(model: Model, length: int, most: int) -> dict[str, Any]:
     """After a random prompt, greedy. Errors are from transformers in fp32, on the same weights and tokens."""
-    prompt = random.Random(0).choices(range(model.config.vocabulary), k=length)
+    prompt = random_prompt(model.config, length)
     tokens, logits = tokens_and_logits(model, prompt, most)
     exact, rounded = (
         logits_of(as_transformers(model, kind), prompt + tokens[:-1], most)

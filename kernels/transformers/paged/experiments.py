@@ -122,14 +122,14 @@ def decode_steps(paged: PagedModel, batch: int, cached: int, steps: int) -> tupl
 def _one_batch(paged: PagedModel, batch: int, cached: int, stopwatch: Stopwatch) -> dict[str, Any]:
     step, samples = decode_steps(paged, batch, cached, WARM_STEPS + TIMED_STEPS)
     shape = Shape.of(step.chunks, padded=True)
-    graph, buffer, tokens = paged.graphs[shape]
-    inputs, replayed = Batch.viewing(buffer, shape), tokens.tolist()
+    graphed, buffer = paged.graphs[shape]
+    inputs, replayed = Batch.viewing(buffer, shape), graphed.result.tolist()
     eager = [timed(lambda: paged.next_tokens(inputs).tolist()) for _ in range(5)]
     if eager[-1][0] != replayed:
         raise KernelbookError("The graph and the launches from Python chose different tokens.")
     return {
         "served_us": samples[WARM_STEPS:],
-        "graph_us": [round(stopwatch.sample(graph.replay), 1) for _ in range(5)],
+        "graph_us": [round(stopwatch.sample(graphed.graph.replay), 1) for _ in range(5)],
         "eager_us": [microseconds for _, microseconds in eager],
     }
 

@@ -3,6 +3,7 @@
 On a GPU every step replays a CUDA graph. A graph has fixed shapes, so the batch is padded up to one of a few sizes.
 """
 
+import weakref
 from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate
@@ -20,6 +21,7 @@ from ...training.embedding_backward.launch import gather
 from ..language_model.generate import GREEDY
 from ..language_model.glue import with_temperature
 from ..language_model.model import Model, block, rope_tables
+from ..llama.session import Graphed
 from ..top_p.launch import sample
 from .launch import append, attend
 
@@ -113,12 +115,6 @@ def pack(chunks: Sequence[Chunk], shape: Shape, page_size: int) -> Tensor:
     return torch.from_numpy(buffer)
 
 
-class Graph(NamedTuple):
-    graph: torch.cuda.CUDAGraph
-    buffer: Tensor  # which it reads
-    tokens: Tensor  # which it writes
-
-
 class PagedModel:
     """A model with a pool of pages. A page's number names the same place in every layer's K and V."""
 
@@ -130,7 +126,8 @@ class PagedModel:
         self.context, self.vocabulary = config.context, config.vocabulary
         self.pool = like.new_empty(config.layers, 2, pages, config.kv_heads, page_size, config.dim)
         self.cos, self.sin = rope_tables(config, min(config.context, pages * page_size), like.device)
-        self.graphs: dict[Shape, Graph] = {}
+        self.graphs: dict[Shape, tuple[Graphed, Tensor]] = {}  # each with the buffer that it reads
+        self.graph_pool = torch.cuda.graph_pool_handle() if like.is_cuda else None
 
     # region: forward
     def attention(self, qkv: Tensor, keys: Tensor, values: Tensor, batch: Batch) -> Tensor:
@@ -151,14 +148,13 @@ class PagedModel:
         """Each row is sampled with its request's own settings and random number."""
         return sample(with_temperature(self.logits(batch), batch.temperature), batch.top_p, batch.u)[0]
 
-    def capture(self, shape: Shape, packed: Tensor) -> Graph:
-        """Only one graph runs at a time, so they share the memory for their activations."""
-        graph, buffer = torch.cuda.CUDAGraph(), packed.to(self.pool.device)
-        batch = Batch.viewing(buffer, shape)
-        self.next_tokens(batch)  # compiling cannot be captured. Caching a token twice does no harm.
-        with torch.cuda.graph(graph, pool=next((other.graph.pool() for other in self.graphs.values()), None)):
-            tokens = self.next_tokens(batch)
-        return Graph(graph, buffer, tokens)
+    def graphed(self, shape: Shape) -> Graphed:
+        """Only one graph runs at a time, so they share the memory for their activations.
+
+        Capturing runs the step once more, and caching a token twice does no harm.
+        """
+        paged = weakref.proxy(self)  # a reference cycle would put off freeing the pages and the graphs
+        return Graphed(lambda buffer: paged.next_tokens(Batch.viewing(buffer, shape)), self.graph_pool)
 
     # region: replay
     def __call__(self, chunks: Sequence[Chunk]) -> list[int]:
@@ -167,10 +163,10 @@ class PagedModel:
         if not self.pool.is_cuda:  # the emulator has no graphs
             return self.next_tokens(Batch.viewing(packed, shape)).tolist()[: len(chunks)]
         if shape not in self.graphs:
-            self.graphs[shape] = self.capture(shape, packed)
-        graph, buffer, tokens = self.graphs[shape]
+            self.graphs[shape] = self.graphed(shape), torch.empty_like(packed, device=self.pool.device)
+        step, buffer = self.graphs[shape]
         buffer.copy_(packed, non_blocking=True)
-        graph.replay()
+        tokens = step(buffer)  # replays the graph, which its first call captures
         return tokens.tolist()[: len(chunks)]  # the host waits for the GPU here
 
     # endregion: replay
