@@ -406,7 +406,7 @@ page.show(drawings.roles())
 #
 # At $d = 128$, a warpgroup's $dK$ and $dV$ are each $64 \times 128$, and together take 128 registers per thread. With 64 queries in a tile, the scores take 32 and $dP$ another 32. That would leave only 16 of the 208. So the loop first turns the scores into a 16-bit $P$, as $dV$ needs anyway, and $dP$ reuses their registers. The price is one more rounding on the way to $dS$.
 #
-# In the code, `D` is the head dimension, and our $D$ is `delta`. `n` counts tiles, `at` makes a descriptor, `spread` loads each query's $L$ or $-D$, and `publish` hands on $dS$. The `ping_pong` barriers keep the two warpgroups out of step, so that one multiplies while the other computes $P$ or $dS$. Rung 4, called `ordered`, has the same loop.
+# In the code, `D` is the head dimension, and our $D$ is `delta`. `n` counts tiles, `at` makes a descriptor, `spread` loads each query's $L$ or $-D$, and `warp_commit` marks a warp's part of $dS$ as written. The `ping_pong` barriers keep the two warpgroups out of step, so that one multiplies while the other computes $P$ or $dS$. Rung 4, called `ordered`, has the same loop.
 #
 # **Try it.** `consumer_release` frees the stage that holds $Q$ and $dO$. Move it above `wgmma_wait<1>()`, so that the next load can start sooner. What goes wrong?
 
@@ -483,11 +483,11 @@ page.source(ATTENTION_BACKWARD, "ordered", folded=True)
 #
 # Rung 3 still has two of the costs of atomics: its bits vary, and the workspace must be zeroed beforehand and rounded afterwards. One change removes both. Let the jobs add to each tile of $dQ$ *in the order of their keys*.
 #
-# Each tile gets a counter of the jobs that have added to it. Job $j$ has its *turn* when the counter says $j$. It adds its term, and raises the counter. Such a counter is called a *semaphore*.
+# Each tile gets a counter of the jobs that have added to it. Job $j$ waits until the counter says $j$. Then it adds its term, and raises the counter. Such a counter is called a *semaphore*, and to raise it is to *release* it.
 
 # %% tags=["remove-input"]
 page.source(ATTENTION_BACKWARD, "ordered", "write")
-page.source(ATTENTION_BACKWARD, "tiles.cuh", "turns", folded=True)
+page.source(ATTENTION_BACKWARD, "tiles.cuh", "semaphore", folded=True)
 
 # %% [markdown]
 # Now the first job to reach a tile can store its term, so nothing needs zeroing. The last can load the sum into its accumulator, add its own term, and write the rounded $dQ$ itself.
@@ -495,7 +495,7 @@ page.source(ATTENTION_BACKWARD, "tiles.cuh", "turns", folded=True)
 # Under a causal mask the jobs all see the last tile of queries. So they start there and work backwards, each a step behind the job before.
 
 # %% tags=["remove-input"]
-page.show(drawings.turns())
+page.show(drawings.fixed_order())
 
 # %% [markdown]
 # How much time should the fixed order save? Zeroing writes 4 bytes for each element of $dQ$, and rounding reads 4 and writes 2. In rung 3, those 10 bytes move while the tensor cores stand idle. At DRAM's peak rate they take:
@@ -564,7 +564,7 @@ page.say(
     f"and {book.versus('GPT-2', 'ordered'):.2f}× on GPT-2's. Most of the gain comes with rung 3.\n\n"
     f"The fixed order saves {duration(saved['GPT-2'])} on GPT-2's sequence, as predicted. "
     f"On the long one it saves {duration(saved['long'])}, which is less than predicted. "
-    "Waiting for turns may take the rest, but we have no profile of rung 3 to tell us."
+    "Waiting at the semaphores may take the rest, but we have no profile of rung 3 to tell us."
 )
 
 # %% tags=["claim", "remove-cell"]
@@ -857,21 +857,21 @@ kb.grade("attention_backward.bias", bias_gradient)
 page.solution("attention_backward.bias")
 
 # %% [markdown]
-# **4. Take turns.** Each block adds one row of `terms` to `out`, in whatever order the blocks happen to run. Make them add in order, from row 0 on, with no atomics on `out`. Delete `zeroed=out` from the first line, so that `out` starts as garbage. `turn` is a counter that starts at 0. All the blocks run at once, so you need no ticket.
+# **4. A semaphore.** Each block adds one row of `terms` to `out`, in whatever order the blocks happen to run. Make them add in order, from row 0 on, with no atomics on `out`. Delete `zeroed=out` from the first line, so that `out` starts as garbage. `semaphore` starts at 0. All the blocks run at once, so you need no ticket.
 
 # %% language="cuda"
 # // Launch: grid=jobs, block=32, zeroed=out
-# __global__ void ordered_sum(const float* terms, int* turn, float* out, int jobs) {
+# __global__ void ordered_sum(const float* terms, int* semaphore, float* out, int jobs) {
 #   const int lane = threadIdx.x, job = blockIdx.x;
-#   // TODO: wait for this job's turn, add, and pass the turn on
+#   // TODO: wait at the semaphore, add, and release it
 #   atomicAdd(&out[lane], terms[job * 32 + lane]);
 # }
 
 # %%
-kb.grade("attention_backward.turns", ordered_sum)  # noqa: F821
+kb.grade("attention_backward.semaphore", ordered_sum)  # noqa: F821
 
 # %% tags=["remove-input"]
-page.solution("attention_backward.turns")
+page.solution("attention_backward.semaphore")
 
 # %% [markdown]
 # **5. A gradient for $L$.** Suppose that the loss depends on the log-sum-exp too, as it does when partial outputs are merged. Then a gradient $dL_i$ arrives for each query. What is the smallest change to our kernels that handles it?
@@ -886,5 +886,5 @@ page.answer(
 # ## Further reading
 #
 # - Dao and others, [the FlashAttention repository](https://github.com/Dao-AILab/flash-attention), links to the papers. Its functions take `deterministic`, which is off by default.
-# - [FlashAttention-3's backward main loop](https://github.com/Dao-AILab/flash-attention/blob/main/hopper/mainloop_bwd_sm90_tma_gmma_ws.hpp). Read `store_dq` for the TMA reduction and the counter. Under a causal mask its turns run the other way, from the last keys to the first.
+# - [FlashAttention-3's backward main loop](https://github.com/Dao-AILab/flash-attention/blob/main/hopper/mainloop_bwd_sm90_tma_gmma_ws.hpp). Read `store_dq` for the TMA reduction and the counter. Under a causal mask its order runs the other way, from the last keys to the first.
 # - Triton's [fused attention tutorial](https://github.com/triton-lang/triton/blob/main/python/tutorials/06-fused-attention.py) also makes two passes, but in one kernel: each program takes a column and then a row.

@@ -78,7 +78,7 @@ def roles() -> Picture:
     return drawing.picture
 
 
-def turns() -> Picture:
+def fixed_order() -> Picture:
     with canvas(3.4, "Four jobs of one head, and the tiles of dQ that they visit") as drawing:
         axes = drawing.axes
         for job in range(4):

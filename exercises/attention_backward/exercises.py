@@ -39,7 +39,7 @@ def bias_gradient(d_out: Any, q: Any, k: Any, v: Any, bias: Any, lse: Any, delta
     return torch.func.grad(lambda b: ((q @ k.mT / 8 + b).softmax(2) @ v * d_out).sum())(bias)
 
 
-def sum_in_order(terms: Any, turn: Any) -> Any:
+def sum_in_order(terms: Any, semaphore: Any) -> Any:
     """With every addition rounded to fp32."""
     return sum(terms.float())
 
@@ -74,11 +74,11 @@ BIAS = Operation(
     canonical=[{"batch": 3, "length": 128}],
     awkward=[{"batch": 3, "length": 80}],
 )
-TURNS = Operation(
+SEMAPHORE = Operation(
     name="ordered_sum",
     inputs=lambda make, jobs: (make.normal(jobs, 32), make.full(1, value=0, dtype="int32")),
     oracle=sum_in_order,
-    updates=["turn"],
+    updates=["semaphore"],
     tolerance=Tolerance(),
     flops=lambda jobs: 32 * jobs,
     least_bytes=lambda jobs: 128 * (jobs + 1),
@@ -152,25 +152,30 @@ EXERCISES = [
         ],
     ),
     Exercise(
-        "attention_backward.turns",
-        TURNS,
-        SOLUTIONS / "turns.cu",
+        "attention_backward.semaphore",
+        SEMAPHORE,
+        SOLUTIONS / "semaphore.cu",
         counts=[FEW_ATOMICS, EACH_ADDS],
         technique=True,
         hints=[
             Hint("UnwrittenRead", "Nothing has zeroed `out`, so the first job must store, and not add."),
             Hint(
                 "Race",
-                "Wait for your turn with a volatile load. "
-                "Then every lane's store needs a fence after it, before one lane passes the turn on.",
+                "Wait at the semaphore with a volatile load. "
+                "Then every lane's store needs a fence after it, before one lane releases the semaphore.",
             ),
             Hint(
-                "wrong", "The bits must be those of adding row 0, then row 1, and so on. Wait for your turn."
+                "wrong",
+                "The bits must be those of adding row 0, then row 1, and so on. Wait at the semaphore.",
             ),
             Hint(
-                "Deadlock", "Each job must pass the turn on, and a waiting job must load it afresh each time."
+                "Deadlock",
+                "Each job must release the semaphore, and a waiting job must load it afresh each time.",
             ),
-            Hint(FEW_ATOMICS.meaning, "A job that has the turn is alone, so a plain load and store will do."),
+            Hint(
+                FEW_ATOMICS.meaning,
+                "A job that holds the semaphore is alone, so a plain load and store will do.",
+            ),
             Hint(EACH_ADDS.meaning, "Each block adds its own row, and stores the sum for the next one."),
         ],
     ),

@@ -7,11 +7,13 @@
 // first can store where the others add, and the last can round the result.
 // Needs: sm_90a
 // Example: attention_backward<__nv_bfloat16, 128, 64, true>
+#include "cp_async_bulk.cuh"
 #include "groups.cuh"
 #include "ldmatrix.cuh"
 #include "online_softmax.cuh"
-#include "pipeline.cuh"
+#include "pipeline_async.cuh"
 #include "tiles.cuh"
+#include "tma_l2.cuh"
 #include "vector.cuh"
 #include "wgmma.cuh"
 
@@ -27,18 +29,16 @@ struct Smem {
   Part dq[PARTS];
   Statistics<BM> statistics[2];
   Job jobs[2];
-  Pipeline<2> job_pipeline, k_pipeline, q_pipeline, ds_pipeline;
+  PipelineAsync<2> job_pipeline;
+  Pipeline<2> k_pipeline, q_pipeline;
+  PipelineAsync<2> ds_pipeline;
   Pipeline<V_STAGES> v_pipeline;
-  Mbarrier dq_full[WRITERS][PARTS], dq_empty[PARTS];
+  PipelineAsync<PARTS, WRITERS> dq_pipeline;  // a stage is a part, and a group is a writer
 
   // The counts are of warps.
   __device__ __forceinline__ void init() {
-    job_pipeline.init(12 + WRITERS), k_pipeline.init(12), v_pipeline.init(8), q_pipeline.init(8);
-    for (int i = 0; i < 2; ++i) ds_pipeline.full[0][i].init(8), ds_pipeline.empty[i].init(4);
-    for (int part = 0; part < PARTS; ++part) {
-      for (int writer = 0; writer < WRITERS; ++writer) dq_full[writer][part].init(4);
-      dq_empty[part].init(1);
-    }
+    job_pipeline.init(1, 12 + WRITERS), k_pipeline.init(12), v_pipeline.init(8), q_pipeline.init(8);
+    ds_pipeline.init(8, 4), dq_pipeline.init(4, 1);
   }
 
   // By a whole warp. The shuffles put the job in uniform registers.
@@ -74,10 +74,11 @@ __device__ __forceinline__ void* fragment(Tile& tile, int col) {
 }
 
 // By a whole warp, whose stores to shared memory are for wgmma or TMA to read.
-__device__ __forceinline__ void publish(Mbarrier& full) {
+template <class Pipe>
+__device__ __forceinline__ void warp_commit(Pipe& pipeline, typename Pipe::State state, int group = 0) {
   fence_proxy_async();
   __syncwarp();
-  if (threadIdx.x % 32 == 0) full.arrive();
+  if (threadIdx.x % 32 == 0) pipeline.producer_commit(state, group);
 }
 
 // Gives each element of an accumulator its column's number.
@@ -103,21 +104,21 @@ __device__ __forceinline__ void mask(float (&score)[BM / 2], const Problem<BM>& 
   }
 }
 
-// One thread takes the block's jobs, and loads all that they need. In every role, j counts jobs and n tiles.
+// One thread fetches the block's jobs, and loads all that they need. In every role, j counts jobs and n tiles.
 template <class T, int D, int BM>
 __device__ __forceinline__ void load(Smem<T, D, BM>& smem, const Problem<BM>& problem, const TensorMap& q,
                                      const TensorMap& k, const TensorMap& v, const TensorMap& d_out,
                                      const Statistics<BM>* statistics, int* tickets) {
   for (unsigned j = 0, n = 0;; ++j) {
-    const Job job = problem.take_job(tickets);
-    smem.job_pipeline.empty[j % 2].wait(j / 2 % 2 ^ 1);
+    const Job job = problem.fetch_job(tickets);
+    smem.job_pipeline.producer_acquire(j);
     smem.jobs[j % 2] = job;
-    smem.job_pipeline.full[0][j % 2].arrive();
+    smem.job_pipeline.producer_commit(j);
     if (job.block < 0) return;
     const auto load_keys = [&](auto& tile, auto& pipeline, const TensorMap& map) {
       Mbarrier& full = pipeline.producer_acquire(j, sizeof tile);
       for (int i = 0; i < smem.PANELS; ++i)
-        tma_load_once(tile.panel[i], full, map, 64 * i, job.kv_head, job.block * BN, job.sequence);
+        tma_load_evict_first(tile.panel[i], full, map, 64 * i, job.kv_head, job.block * BN, job.sequence);
     };
     load_keys(smem.k[j % 2], smem.k_pipeline, k);
     const unsigned first = n;
@@ -127,7 +128,7 @@ __device__ __forceinline__ void load(Smem<T, D, BM>& smem, const Problem<BM>& pr
         tma_load(smem.q[n % 2].panel[i], full, q, 64 * i, head, tile * BM, job.sequence);
         tma_load(smem.d_out[n % 2].panel[i], full, d_out, 64 * i, head, tile * BM, job.sequence);
       }
-      bulk_load(smem.statistics[n % 2], full, statistics[index]);
+      cp_async_bulk_cached(&smem.statistics[n % 2], full, &statistics[index], sizeof *statistics);
       if (n++ == first)
         load_keys(smem.v[j % smem.V_STAGES], smem.v_pipeline, v);  // whose stage is free later
     });
@@ -199,7 +200,7 @@ __device__ __forceinline__ void key_gradients(Smem<T, D, BM>& smem, const Proble
       for (int d = 0; d < D; d += 16) wgmma<T>(dp, at(smem.v, j, 64 * warpgroup, d), at(smem.d_out, n, 0, d));
       wgmma_commit();
       ping_pong_arrive();
-      smem.ds_pipeline.empty[n % 2].wait(n / 2 % 2 ^ 1);
+      smem.ds_pipeline.producer_acquire(n);
       wgmma_wait<0>();
       fence_operands(dp), fence_operands(dv_acc);
 
@@ -221,7 +222,7 @@ __device__ __forceinline__ void key_gradients(Smem<T, D, BM>& smem, const Proble
       wgmma_commit();
       if (--left == 0) break;
       start_scores(n + 1);
-      publish(smem.ds_pipeline.full[0][n % 2]);
+      warp_commit(smem.ds_pipeline, n);
       wgmma_wait<1>();  // for dK
       smem.q_pipeline.consumer_release(n);
       spread(lse, smem.statistics[(n + 1) % 2].lse);
@@ -229,7 +230,7 @@ __device__ __forceinline__ void key_gradients(Smem<T, D, BM>& smem, const Proble
     }
     // endregion: mainloop
     smem.v_pipeline.consumer_release(j), smem.k_pipeline.consumer_release(j);
-    publish(smem.ds_pipeline.full[0][n % 2]);
+    warp_commit(smem.ds_pipeline, n);
     wgmma_wait<0>();
     fence_operands(dk_acc);
     smem.q_pipeline.consumer_release(n);
@@ -265,7 +266,7 @@ __device__ __forceinline__ void query_gradients(Smem<T, D, BM>& smem, const Prob
         if (part == PARTS - 1) smem.ds_pipeline.consumer_release(n);
       };
       if (ORDERED && problem.is_last(job.block, tile)) {  // it starts from the others' sum, and stores dQ
-        wait_for_turn(counters[index], job.block);
+        semaphore_wait(counters[index], job.block);
 #pragma unroll 1
         for (int part = 0; part < PARTS; ++part) {
           if (job.block > 0) load_part(acc, sums[size_t(index) * PARTS + part]);
@@ -276,17 +277,18 @@ __device__ __forceinline__ void query_gradients(Smem<T, D, BM>& smem, const Prob
                      tile * BM + part / PANELS * 64 + threadIdx.x / 32 % 4 * 16, problem.queries);
         }
       } else {
+        const int phase = sent % 2;
 #pragma unroll
         for (int part = 0; part < PARTS; ++part) {
           start(part, false);
-          if (part > 0) publish(smem.dq_full[sent % WRITERS][part - 1]);
-          smem.dq_empty[part].wait(sent % 2 ^ 1);
+          if (part > 0) warp_commit(smem.dq_pipeline, {part - 1, phase}, sent % WRITERS);
+          smem.dq_pipeline.producer_acquire({part, phase});
           finish(part);
 #pragma unroll
           for (int e = 0; e < 32; e += 4)
             smem.dq[part].vectors[e / 4][threadIdx.x % 128] = {acc[e], acc[e + 1], acc[e + 2], acc[e + 3]};
         }
-        publish(smem.dq_full[sent++ % WRITERS][PARTS - 1]);
+        warp_commit(smem.dq_pipeline, {PARTS - 1, phase}, sent++ % WRITERS);
       }
       ++n;
     });
@@ -294,7 +296,7 @@ __device__ __forceinline__ void query_gradients(Smem<T, D, BM>& smem, const Prob
   }
 }
 
-// Each writer warp sends every third tile of dQ on its way, since a turn can take longer than a tile.
+// Each writer warp stores every third tile of dQ, since the wait at a semaphore can outlast a tile.
 template <bool ORDERED, class T, int D, int BM>
 __device__ __forceinline__ void write(Smem<T, D, BM>& smem, const Problem<BM>& problem, int writer,
                                       Part* sums, int* counters) {
@@ -305,15 +307,15 @@ __device__ __forceinline__ void write(Smem<T, D, BM>& smem, const Problem<BM>& p
       if (ORDERED && problem.is_last(job.block, tile)) return;
       if (sent.stage == writer && threadIdx.x % 32 == 0) {
         // region: write
-        if (ORDERED) wait_for_turn(counters[index], job.block);
+        if (ORDERED) semaphore_wait(counters[index], job.block);
         for (int part = 0; part < smem.PARTS; ++part) {
-          smem.dq_full[writer][part].wait(sent.phase);
+          smem.dq_pipeline.consumer_wait({part, sent.phase}, writer);
           const bool add = !ORDERED || job.block > 0;
-          bulk_store(sums[size_t(index) * smem.PARTS + part], smem.dq[part], add);
+          cp_async_bulk_store(&sums[size_t(index) * smem.PARTS + part], &smem.dq[part], sizeof(Part), add);
           tma_store_wait<0>();
-          smem.dq_empty[part].arrive();
+          smem.dq_pipeline.consumer_release({part, sent.phase});
         }
-        if (ORDERED) pass_turn(counters[index]);
+        if (ORDERED) semaphore_release(counters[index]);
         // endregion: write
       }
       __syncwarp();

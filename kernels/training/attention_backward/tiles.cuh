@@ -23,7 +23,7 @@ struct Problem {
   // region: tickets
   // A head's first block of keys has the ticket head * blocks(), and each of the others comes `gap` tickets after
   // the one before. No two jobs have the same ticket, but near either end some tickets have no job.
-  __device__ __forceinline__ Job take_job(int* tickets) const {
+  __device__ __forceinline__ Job fetch_job(int* tickets) const {
     for (const unsigned heads = batch * kv_heads;;) {
       const unsigned ticket = atomicAdd(tickets, 1);
       if (ticket >= heads * blocks() + (blocks() - 1) * gap) return {0, 0, -1};
@@ -117,50 +117,15 @@ __device__ __forceinline__ void load_part(float (&acc)[32], const Part& part) {
   }
 }
 
-__device__ __forceinline__ void tma_load_once(void* to, Mbarrier& full, const TensorMap& map, int x, int y,
-                                              int z, int w) {
-  asm volatile(
-      "{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy, 1.0;"
-      "  cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
-      "  [%0], [%2, {%3, %4, %5, %6}], [%1], policy; }"
-      :
-      : "r"(smem_address(to)), "r"(smem_address(&full)), "l"(&map), "r"(x), "r"(y), "r"(z), "r"(w)
-      : "memory");
-}
-
-// TMA needs no tensor map to move contiguous bytes.
-template <class Item>
-__device__ __forceinline__ void bulk_load(Item& to, Mbarrier& full, const Item& from) {
-  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%2], %3, [%1];"
-               :
-               : "r"(smem_address(&to)), "r"(smem_address(&full)), "l"(&from), "n"(sizeof(Item))
-               : "memory");
-}
-
-// With `add`, this is a TMA reduction.
-__device__ __forceinline__ void bulk_store(Part& to, const Part& from, bool add) {
-  if (add)
-    asm volatile("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], %2;"
-                 :
-                 : "l"(&to), "r"(smem_address(&from)), "n"(sizeof(Part))
-                 : "memory");
-  else
-    asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;"
-                 :
-                 : "l"(&to), "r"(smem_address(&from)), "n"(sizeof(Part))
-                 : "memory");
-  asm volatile("cp.async.bulk.commit_group;" ::: "memory");
-}
-
-// region: turns
+// region: semaphore
 // A tile's counter says how many jobs have added to it.
-__device__ __forceinline__ void wait_for_turn(const int& counter, int block) {
+__device__ __forceinline__ void semaphore_wait(const int& counter, int block) {
   for (int seen = 0; seen < block;)
     asm volatile("ld.acquire.gpu.global.s32 %0, [%1];" : "=r"(seen) : "l"(&counter) : "memory");
 }
 
 // The wait has no `.read`, so it lasts until the additions have been made.
-__device__ __forceinline__ void pass_turn(int& counter) {
+__device__ __forceinline__ void semaphore_release(int& counter) {
   asm volatile(
       "cp.async.bulk.wait_group 0;"
       "fence.proxy.async.global;"
@@ -169,4 +134,4 @@ __device__ __forceinline__ void pass_turn(int& counter) {
       : "l"(&counter)
       : "memory");
 }
-// endregion: turns
+// endregion: semaphore

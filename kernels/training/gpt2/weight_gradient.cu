@@ -11,7 +11,7 @@
 template <class Tile> struct SumColumns : Accumulate<Tile> {
   static_assert(!Tile::PERSISTENT && Tile::BN <= 32 * Tile::WARPS);
   float* sums;  // this block's row of the workspace, from its first column on
-  int cols, turn, down;
+  int cols, tile_row, down;
 
   template <class Meanwhile, class Finally>
   __device__ __forceinline__ void run(typename Tile::Smem& smem, typename Tile::State& state,
@@ -20,9 +20,9 @@ template <class Tile> struct SumColumns : Accumulate<Tile> {
     using Eight = Vector<typename Tile::In, 8>;
     const int lane = threadIdx.x % 32, chunk = 4 * warp + lane / 8;
     const int offset = (chunk / 8 * 64 + lane % 8) * 128 + swizzle_128b(lane, chunk % 8) * 16;
-    const bool works = 32 * warp < Tile::BN && turn < down;
+    const bool works = 32 * warp < Tile::BN && tile_row < down;
     float own[8] = {};
-    int due = works ? turn : -1;
+    int due = works ? tile_row : -1;
     const auto add = [&](int step) {
       if (step != due) return;
       due += down;
@@ -58,9 +58,9 @@ __global__ void __cluster_dims__(Tile::CLUSTER) __launch_bounds__(Tile::THREADS,
   if constexpr (SUMS) {
     Work work;
     DenseScheduler<Tile>(scheduler).next(work);
-    const int down = (m - 1) / Tile::BM + 1, turn = work.row / Tile::BM;
-    sums += size_t((blockIdx.y + blockIdx.x % Tile::SPLIT_K) * down + turn) * n + work.col;
-    gemm<Tile>(x, dy, dw_map, k, scheduler, SumColumns<Tile>{{}, sums, n - work.col, turn, down}, out);
+    const int down = (m - 1) / Tile::BM + 1, tile_row = work.row / Tile::BM;
+    sums += size_t((blockIdx.y + blockIdx.x % Tile::SPLIT_K) * down + tile_row) * n + work.col;
+    gemm<Tile>(x, dy, dw_map, k, scheduler, SumColumns<Tile>{{}, sums, n - work.col, tile_row, down}, out);
   } else {
     gemm<Tile>(x, dy, dw_map, k, scheduler, Accumulate<Tile>{}, out);
   }
