@@ -410,7 +410,7 @@ page.show(drawings.roles())
 #
 # **Try it.** `consumer_release` frees the stage that holds $Q$ and $dO$. Move it above `wgmma_wait<1>()`, so that the next load can start sooner. What goes wrong?
 
-# %% tags=["kernel-12c2e0"] magic_args="training/attention_backward/02_wgmma.cu mainloop" language="cuda"
+# %% tags=["kernel-af7cd9"] magic_args="training/attention_backward/02_wgmma.cu mainloop" language="cuda"
 # for (;; ++n, tile = tile > first ? tile - 1 : problem.tiles() - 1) {
 #   unsigned p[BM / 16][4];  // P, and later dS, in 16 bits
 #   float dp[BM / 2];
@@ -437,7 +437,7 @@ page.show(drawings.roles())
 #   for (int d = 0; d < D; d += 16) wgmma<T>(dp, at(smem.v, j, 64 * warpgroup, d), at(smem.d_out, n, 0, d));
 #   wgmma_commit();
 #   ping_pong_arrive();
-#   smem.ds_pipeline.empty[n % 2].wait(n / 2 % 2 ^ 1);
+#   smem.ds_pipeline.producer_acquire(n);
 #   wgmma_wait<0>();
 #   fence_operands(dp), fence_operands(dv_acc);
 #
@@ -459,7 +459,7 @@ page.show(drawings.roles())
 #   wgmma_commit();
 #   if (--left == 0) break;
 #   start_scores(n + 1);
-#   publish(smem.ds_pipeline.full[0][n % 2]);
+#   warp_commit(smem.ds_pipeline, n);
 #   wgmma_wait<1>();  // for dK
 #   smem.q_pipeline.consumer_release(n);
 #   spread(lse, smem.statistics[(n + 1) % 2].lse);
