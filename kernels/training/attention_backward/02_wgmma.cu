@@ -35,11 +35,14 @@ struct Smem {
   Pipeline<V_STAGES> v_pipeline;
   PipelineAsync<PARTS, WRITERS> dq_pipeline;  // a stage is a part, and a group is a writer
 
-  // The counts are of warps.
+  // The counts are of warps, but for q_pipeline's, which is of threads.
   __device__ __forceinline__ void init() {
-    job_pipeline.init(1, 12 + WRITERS), k_pipeline.init(12), v_pipeline.init(8), q_pipeline.init(8);
+    job_pipeline.init(1, 12 + WRITERS), k_pipeline.init(12), v_pipeline.init(8), q_pipeline.init(256);
     ds_pipeline.init(8, 4), dq_pipeline.init(4, 1);
   }
+
+  // Each thread reads the stage's statistics with loads of its own, and so arrives for itself.
+  __device__ __forceinline__ void release_q(unsigned n) { q_pipeline.empty[n % 2].arrive(); }
 
   // By a whole warp. The shuffles put the job in uniform registers.
   __device__ __forceinline__ bool next_job(unsigned j, Job& job) {
@@ -224,7 +227,7 @@ __device__ __forceinline__ void key_gradients(Smem<T, D, BM>& smem, const Proble
       start_scores(n + 1);
       warp_commit(smem.ds_pipeline, n);
       wgmma_wait<1>();  // for dK
-      smem.q_pipeline.consumer_release(n);
+      smem.release_q(n);
       spread(lse, smem.statistics[(n + 1) % 2].lse);
       wgmma_wait<0>();
     }
@@ -233,7 +236,7 @@ __device__ __forceinline__ void key_gradients(Smem<T, D, BM>& smem, const Proble
     warp_commit(smem.ds_pipeline, n);
     wgmma_wait<0>();
     fence_operands(dk_acc);
-    smem.q_pipeline.consumer_release(n);
+    smem.release_q(n);
     store_rows(dv_acc, 1.0f, dv.at(job.sequence, 0, job.kv_head), dv.token_stride, k0, problem.keys);
     store_rows(dk_acc, scale, dk.at(job.sequence, 0, job.kv_head), dk.token_stride, k0, problem.keys);
   }

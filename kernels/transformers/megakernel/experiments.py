@@ -1,6 +1,5 @@
 """Where a token's time goes, and what each remedy takes off it. The weights are random."""
 
-import random
 import time
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -18,7 +17,7 @@ from kernelbook.measure.timer import time_together
 
 from ...collectives.reduce.launch import one_launch
 from ..language_model.config import LLAMA_1B, LLAMA_8B, Config
-from ..language_model.experiments import MARGIN, accept_tokens
+from ..language_model.experiments import MARGIN, accept_tokens, random_prompt
 from ..language_model.generate import Decode, Generator
 from ..language_model.model import Model, random_model
 from ..llama.kv_cache import Cache
@@ -93,7 +92,7 @@ def steps(length: int, count: int) -> dict[str, Any]:
     """Greedy generations of `count` tokens after a prompt of `length`, on Llama-3.2-1B's shape, by the host's clock."""
     model, size = _model(LLAMA_1B), LLAMA_1B.token_bytes(length + count // 2)
     roofs, read_us = measure_roofs(), _read_us(size)
-    prompt = random.Random(0).choices(range(model.config.vocabulary), k=length)
+    prompt = random_prompt(model.config, length)
     contenders = generators(model, length + count)
     counts = dict.fromkeys(contenders, count) | {"eager": 16}  # which Python limits, at any length
     for name, generator in contenders.items():
