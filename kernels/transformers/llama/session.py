@@ -1,6 +1,8 @@
 """Generation: a prompt and then one token at a time, with each step replayed from a CUDA graph."""
 
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -16,6 +18,18 @@ def _identity(value: Any) -> Any:
     if isinstance(value, Tensor):
         return value.data_ptr(), value.shape, value.stride(), value.dtype
     return value
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """The collector might free a discarded model's graph, which CUDA forbids during a capture."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 class Graphed:
@@ -37,7 +51,7 @@ class Graphed:
             with torch._C.DisableTorchFunction():  # or the checker's guards would be recorded too
                 self.function(*arguments)  # compiling and tuning cannot be recorded
                 self.graph = torch.cuda.CUDAGraph()
-                with torch.cuda.graph(self.graph, self.pool):
+                with _no_garbage_collection(), torch.cuda.graph(self.graph, self.pool):
                     self.result = self.function(*arguments)
             self.recorded_for = identities
         self.graph.replay()
