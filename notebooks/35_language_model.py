@@ -368,12 +368,15 @@ def claim_the_head_and_the_launches_weigh_on_a_small_model():
 # %% [markdown]
 # ## How fast it is
 #
-# We time whole greedy generations by the host's clock, with every token reaching the host as it is made. The weights are random, but have the shapes of the two Llamas. The baseline is the same model under `torch.compile`, with or without max-autotune, whichever is faster. It too has CUDA graphs, and launches each step early. If you run live, compiling it takes minutes.
+# We time whole greedy generations by the host's clock, with every token reaching the host as it is made. The weights are random, but have the shapes of the two Llamas. The baseline is the same model under `torch.compile`, with or without max-autotune, whichever is faster. It too has CUDA graphs, and launches each step early.
 #
-# The table has one more contender. The *persistent kernel* runs all the layers in one launch. `kernelbook generate` uses it where it can, and [a later chapter](37_last_microseconds.ipynb) builds it.
+# Compiling that baseline takes many minutes, so the 1B shape's figures come from the book's record even if you run live. To replace that record with one from your GPU, run `kernelbook record language_model.1b --force`. The 8B shape has no such baseline, so a live run does time it.
+#
+# The tables have one more contender. The *persistent kernel* runs all the layers in one launch. `kernelbook generate` uses it where it can, and [a later chapter](37_last_microseconds.ipynb) builds it.
 
 # %%
-small, large, head = chapter.measure_together("language_model.1b", "language_model.8b", "lm_head.speed")
+small = chapter.recording("language_model.1b")
+large, head = chapter.measure_together("language_model.8b", "lm_head.speed")
 
 # %% tags=["remove-input"]
 def token_us(run, case, name):
@@ -381,76 +384,85 @@ def token_us(run, case, name):
     return median(found["times"][name]["rest_us"]) / (found["new"] - 1)
 
 
-def token_row(run, shape, case, name, title):
+def token_row(run, case, name, title):
     each, share = token_us(run, case, name), copy_share(run, case, name)
     of_datasheet = f"{share * run.b_copy / run.spec.bandwidth:.0%}" if run.spec else "unknown"
-    return [f"{shape}, {title}", duration(each), f"{1e6 / each:,.0f}", f"{share:.1%}", of_datasheet]
+    return [title, duration(each), f"{1e6 / each:,.0f}", f"{share:.1%}", of_datasheet]
 
 
 compiled = max(MODES, key=lambda name: copy_share(small, "32+128", name))
 titles = {compiled: "torch.compile", "launches": "this chapter", "ours": "persistent"}
-rows = [token_row(small, "1B", "32+128", *title) for title in titles.items()]
-rows += [token_row(large, "8B", "2048+128", *title) for title in list(titles.items())[1:]]
-note = "128 new tokens in bf16, after a prompt of 32 for the 1B shape and of 2,048 for the 8B. Where the persistent kernel cannot run, its rows repeat this chapter's kernels."
-page.show(Table(["Decode", "Per token", "Tokens/s", "Of B_copy", "Of datasheet"], rows, [note, *dict.fromkeys(f"{run.provenance}." for run in (small, large))]))
+for shape, run, case in (("1B", small, "32+128"), ("8B", large, "2048+128")):
+    found = run.data["cases"][case]
+    rows = [token_row(run, case, name, title) for name, title in titles.items() if name in found["times"]]
+    note = f"{found['new']} new tokens in bf16, after a prompt of {found['prompt']:,}. {run.provenance}."
+    fallback = ["Where the persistent kernel cannot run, its row repeats this chapter's kernels."] if live else []
+    page.show(Table([f"The {shape} shape", "Per token", "Tokens/s", "Of B_copy", "Of datasheet"], rows, [note, *fallback]))
 page.say(
-    f"On the 1B shape, this chapter's kernels write at {versus_compile(small, '32+128', 'rest_us', 'launches'):.2f}× the speed of `torch.compile`, "
+    f"In the 1B shape's record, this chapter's kernels write at {versus_compile(small, '32+128', 'rest_us', 'launches'):.2f}× the speed of `torch.compile`, "
     f"and the persistent kernel at {versus_compile(small, '32+128', 'rest_us'):.2f}×."
 )
 
 # %% [markdown]
-# As predicted, the large model comes closer to the speed of memory than the small one.
+# On the book's GPU, this chapter's kernels bring the large model closer to the speed of memory than the small one, as predicted. The persistent kernel closes that gap.
 #
 # For scale, [Hazy Research reported](https://hazyresearch.stanford.edu/blog/2025-05-27-no-bubbles) 78% of an H100's bandwidth from their persistent kernel in May 2025, and at most 50% from the serving engines vLLM and SGLang. They too ran Llama-3.2-1B in bf16, for 128 tokens after 32. Their percentages are of the datasheet, like our last column, where both of our 1B rows are higher. That is only a rough guide: we have run none of those programs on our GPU.
 
 # %% tags=["claim", "remove-cell"]
 def claim_the_large_model_comes_closer_and_the_small_one_passes_the_published_figure():
-    """the large model comes closer to the speed of memory than the small one
+    """this chapter's kernels bring the large model closer to the speed of memory than the small one
+    The persistent kernel closes that gap.
     our last column, where both of our 1B rows are higher
     """
     small, large = map(chapter.recording, ("language_model.1b", "language_model.8b"))
-    for name in ("launches", "ours"):
-        assert copy_share(small, "32+128", name) < copy_share(large, "2048+128", name)
+    gaps = {name: copy_share(large, "2048+128", name) - copy_share(small, "32+128", name) for name in ("launches", "ours")}
+    assert gaps["launches"] > 0.03 and abs(gaps["ours"]) < 0.01
+    for name in gaps:
         assert copy_share(small, "32+128", name) * small.b_copy > 0.78 * hardware.GPUS["H100"].bandwidth
 
 
 # %% [markdown]
 # ### Faster than a copy
 #
-# Some rows pass 100% of $B_\text{copy}$, the bandwidth that we measure with a large copy. Have we miscounted the bytes, or is a cache supplying them? The LM head lets us check, since it is one long launch that Nsight can measure alone:
+# On the book's GPU, the persistent kernel reaches 100% of $B_\text{copy}$, the bandwidth that we measure with a large copy. That seems to leave no time for anything but reading. Have we miscounted the bytes, or is a cache supplying them? The LM head lets us check, since it is one long launch that Nsight can measure alone:
 
 # %% tags=["remove-input"]
 profiled = head.profiled
-counters, fused = profiled["1b", "fused"].counters, head["1b", "fused"]
-rows = [[size(fused.least_bytes), size(counters["dram_read_bytes"]), f"{counters['dram_percent']:.0f}%", duration(fused.p50), f"{head.copy_share('1b', 'fused'):.1%}"]]
+fused = profiled["1b", "fused"]
+counters = fused.counters
+rows = [[size(fused.least_bytes), size(counters["dram_read_bytes"]), f"{counters['dram_percent']:.0f}%", duration(fused.p50), f"{profiled.copy_share('1b', 'fused'):.1%}"]]
 page.show(Table(["Bytes by hand", "Read from DRAM", "DRAM busy", "Time", "Of B_copy"], rows, [f"The 1B shape's last norm and LM head, in fp16, from a cold cache. The time is by the book's timer, so Nsight's own differs a little. {profiled.provenance}."]))
+if profiled is not head:
+    page.say(f"On your GPU it takes {duration(head['1b', 'fused'].p50)}, at {head.copy_share('1b', 'fused'):.1%} of that GPU's B_copy.")
 page.screenshot(
     "lm_head.speed", "1b", "fused", "speed_of_light",
     alt="Nsight Compute's speed of light panel for the LM head. Memory throughput is close to its peak, and far above compute throughput.",
 )  # fmt: skip
 
 # %% [markdown]
-# DRAM really delivers the whole matrix, and the vectors that every block reloads add nothing to that. So the count is right, and no cache is helping. Yet this GEMV passes $B_\text{copy}$ by more than any whole model does.
+# DRAM really delivers the whole matrix, and the vectors that every block reloads add nothing to that. So the count is right, and no cache is helping. Yet on the book's GPU this GEMV passes $B_\text{copy}$, and is faster per byte than any whole model.
 #
 # The likely reason is that half of a copy's bytes are writes. DRAM loses time whenever it switches between reading and writing, which is called *bus turnaround*. Decode writes almost nothing, so it seldom pays that cost. The datasheet's bandwidth is the true limit, and nothing here passes it.
 #
-# The LM head also shows what a token would cost with no boundaries between kernels. Suppose that all of a token's bytes came at its rate, and charge the rest of the time to the launches:
+# The LM head also shows what a token would cost with no boundaries between kernels. Suppose that all of a token's bytes came at its rate, and charge the rest of the time to the launches. The two times must come from the same kind of GPU, so this table uses only the book's records.
 
 # %% tags=["remove-input"]
-rows = []
-for shape, run, case, launches in (("1B", small, "32+128", 5 * LLAMA_1B.layers + 4), ("8B", large, "2048+128", 6 * LLAMA_8B.layers + 4)):
+rows, book_large, book_head = [], chapter.recording("language_model.8b"), chapter.recording("lm_head.speed")
+for shape, run, case, launches in (("1B", small, "32+128", 5 * LLAMA_1B.layers + 4), ("8B", book_large, "2048+128", 6 * LLAMA_8B.layers + 4)):
+    if run.gpu != book_head.gpu:  # a reader has recorded it again
+        continue
     found, each = run.data["cases"][case], token_us(run, case, "launches")
-    reading = found["rest_bytes"] / (found["new"] - 1) / fused.byte_rate * 1e6
-    rows.append([shape, duration(reading), duration(each), launches, f"{(each - reading) / launches:.2f} µs"])
-page.show(Table(["Shape", "At the LM head's rate", "Measured", "Launches", "Lost per launch"], rows, ["One token, with this chapter's kernels.", *dict.fromkeys(f"{run.provenance}." for run in (small, large, head))]))
+    reading = found["rest_bytes"] / (found["new"] - 1) / book_head["1b", "fused"].byte_rate * 1e6
+    rows.append([shape, duration(reading), duration(each), launches, f"{(each - reading) / launches:.1f} µs"])
+page.show(Table(["Shape", "At the LM head's rate", "Measured", "Launches", "Lost per launch"], rows, [f"One token, with this chapter's kernels. The LM head was timed in a separate run, so the last column is rough. {book_head.provenance}."]))
 
 # %% [markdown]
-# Both models lose a little under a microsecond per launch. The small one suffers more mainly because its launches are shorter.
+# Both models lose about a microsecond per launch. The small one suffers more mainly because its launches are shorter.
 
 # %% tags=["claim", "remove-cell"]
 def claim_reads_alone_pass_a_copy_and_not_the_datasheet():
     """DRAM really delivers the whole matrix, and the vectors that every block reloads add nothing to that.
-    by more than any whole model does
+    is faster per byte than any whole model
     The datasheet's bandwidth is the true limit, and nothing here passes it.
     """
     small, large, head = map(chapter.recording, ("language_model.1b", "language_model.8b", "lm_head.speed"))
@@ -461,12 +473,12 @@ def claim_reads_alone_pass_a_copy_and_not_the_datasheet():
 
 
 def claim_a_launch_costs_both_models_about_the_same():
-    """Both models lose a little under a microsecond per launch."""
+    """Both models lose about a microsecond per launch."""
     rate = chapter.recording("lm_head.speed")["1b", "fused"].byte_rate
     for shape, case, launches in (("1b", "32+128", 5 * LLAMA_1B.layers + 4), ("8b", "2048+128", 6 * LLAMA_8B.layers + 4)):
         found = chapter.recording(f"language_model.{shape}").data["cases"][case]
         lost = median(found["times"]["launches"]["rest_us"]) - found["rest_bytes"] / rate * 1e6
-        assert 0.7 < lost / (found["new"] - 1) / launches < 1
+        assert 0.8 < lost / (found["new"] - 1) / launches < 1.2
 
 
 # %% [markdown]
@@ -526,21 +538,21 @@ rows = [
 page.show(Table(["Shape", "Prompt", "Our error", "Theirs in 16 bits", "Same token"], rows, [f"In bf16. These logits have an RMS of {agreement.data['1b']['logits_rms']:.1f}. {agreement.provenance}."]))
 
 # %% [markdown]
-# Our error is of the same size as theirs, and with trained weights the greedy tokens are the same. That need not last. When two logits nearly tie, rounding can pick the other token, as it does in the second table's 1B row. From there on, two models left to themselves would write different texts. So we feed both the same tokens, and compare their logits.
+# Our error is of the same size as theirs, and with trained weights the greedy tokens are the same. That need not last. When two logits nearly tie, rounding can pick the other token, as it did once for the 8B shape on the book's GPU. From there on, two models left to themselves would write different texts. So we feed both the same tokens, and compare their logits.
 #
 # The two runs that compute in fp16 have the smaller errors, because fp16 has three more bits of mantissa than bf16. It pays for them in range: its largest number is 65,504. Some models' activations pass that, and a T4 has no bf16 to fall back on. An overflow reaches the logits as a NaN or an infinity, so our sampler reports it, and generation stops with an error.
 
 # %% tags=["claim", "remove-cell"]
 def claim_we_differ_from_transformers_by_rounding():
     """Our error is of the same size as theirs, and with trained weights the greedy tokens are the same.
-    rounding can pick the other token, as it does in the second table's 1B row
+    rounding can pick the other token, as it did once for the 8B shape on the book's GPU
     The two runs that compute in fp16 have the smaller errors
     """
     runs = chapter.recording("language_model.truth").data["runs"]
     assert all(0.33 < run["error_rms"] / run["their_error_rms"] < 2 and run["tokens"] == run["their_tokens"] for run in runs.values())
     assert all(0.33 < run["error_rms"] / run["their_error_rms"] < 2 for run in chapter.recording("language_model.agreement").data.values())
-    small = chapter.recording("language_model.agreement").data["1b"]
-    assert 0.75 * small["new"] < small["same_tokens"] < small["new"]
+    large = chapter.recording("language_model.agreement").data["8b"]
+    assert large["same_tokens"] == large["new"] - 1
     assert max(runs[name]["error_rms"] for name in ("fp16 on a T4", "INT4")) < min(runs[name]["error_rms"] for name in ("bf16", "INT8")) / 3
 
 
@@ -596,17 +608,17 @@ rows = [[titles[name], size(found["rest_bytes"] / steps), duration(median(found[
 page.show(Table(["Decode", "Bytes per token", "Time per token"], rows, [f"Random weights, through the same code as the generate command. {choices.provenance}."]))
 
 # %% [markdown]
-# The time falls by much less than the bytes do, so the quantized models lose time elsewhere. Without the persistent kernel, INT8 pays for all 84 launches again. But at a microsecond each, they explain under half of the time that it loses. It must also convert every weight from an integer. We have profiled neither quantized model.
+# On the book's GPU, the time falls by much less than the bytes do, so the quantized models lose time elsewhere. Without the persistent kernel, INT8 pays for all 84 launches again. But at a microsecond each, they explain under half of the time that it loses. It must also convert every weight from an integer. We have profiled neither quantized model.
 #
-# INT4 is no faster than INT8, so here it only saves memory. Its GEMVs have no fused epilogues, which at least doubles the launches, and they do not start early.
+# INT4 takes about as long as INT8, so here it only saves memory. Its GEMVs have no fused epilogues, which at least doubles the launches, and they do not start early.
 #
 # Gumbel-max is as fast as greedy. Top-p is not: it runs on one SM, and a random model's logits are so alike that it can prune few tokens.
 
 # %% tags=["claim", "remove-cell"]
 def claim_fewer_bytes_buy_less_than_their_share_and_only_a_nucleus_costs_time():
-    """The time falls by much less than the bytes do
+    """the time falls by much less than the bytes do
     at a microsecond each, they explain under half of the time that it loses
-    INT4 is no faster than INT8, so here it only saves memory.
+    INT4 takes about as long as INT8, so here it only saves memory.
     Gumbel-max is as fast as greedy. Top-p is not
     """
     found = chapter.recording("language_model.choices").data["choices"]
@@ -614,7 +626,7 @@ def claim_fewer_bytes_buy_less_than_their_share_and_only_a_nucleus_costs_time():
     assert all(1.15 * found[name]["rest_bytes"] / found["greedy"]["rest_bytes"] < times[name] < 1 for name in ("int8", "int4"))
     steps, rate = chapter.recording("language_model.choices").data["new"] - 1, chapter.recording("lm_head.speed")["1b", "fused"].byte_rate
     assert (median(found["int8"]["rest_us"]) - found["int8"]["rest_bytes"] / rate * 1e6) / steps / 2 > 84
-    assert times["int4"] > 0.99 * times["int8"]
+    assert times["int4"] == chapter.approx(times["int8"], rel=0.01)
     assert times["sampled"] < 1.01 and times["top-p"] > 1.05
 
 
