@@ -309,20 +309,19 @@ page.source(TOKEN, "launch.py", folded=True)
 #
 # A kernel that synchronizes by hand needs more than one test. The emulator runs it with its blocks in two orders, and finds no race. On the GPU, its logits for the whole 1B shape agree with fp64 to within our tolerance.
 #
-# One check does not pass. NVIDIA's `compute-sanitizer` has a tool, *racecheck*, that looks for unordered accesses to shared memory. It reports a hazard between a consumer warp's reads of a stage and the copy that refills that stage.
+# We also run small models under NVIDIA's `compute-sanitizer`. Its tool *memcheck* looks for accesses out of bounds, and *racecheck* for unordered accesses to shared memory. Neither reports anything.
 #
-# Here is what should order them. After its reads the warp calls `__syncwarp()`, and then lane 0 alone arrives on the stage's empty barrier, for which the producer waits. The number of hazards reported is what the other 31 lanes' reads would give. So the tool seems not to follow the ordering through `__syncwarp()`. We have not settled that, and the kernel has no record of a clean run under the sanitizer. The test to try next is to have all 32 lanes arrive, and see whether the reports go away.
+# That depends on how a consumer warp releases a stage. It could call `__syncwarp()` after its reads, and let lane 0 alone arrive on the empty barrier. When we tried that, racecheck reported a hazard between the other lanes' reads and the bulk copy that refills the stage. So the barrier counts 32 arrivals, and each lane arrives after its own reads. We do not know whether the hazard could have happened on the GPU, or the tool just could not follow the ordering. Either way, a kernel that the tool passes is easier to trust.
 
 # %% tags=["claim", "remove-cell"]
-def claim_the_logits_agree_and_the_sanitizer_has_no_record():
+def claim_the_logits_agree_and_the_sanitizer_reports_nothing():
     """its logits for the whole 1B shape agree with fp64 to within our tolerance
-    the kernel has no record of a clean run under the sanitizer
+    Neither reports anything.
     """
-    from kernelbook.records import status
-    from kernelbook.spec import catalog
-
     assert chapter.recording("megakernel.speed")["1b", "persistent"].entry["worst_share_of_tolerance"] < 1
-    assert status.status_of(catalog.measurement(f"{TOKEN.name}.check")).state == "missing"
+    check = chapter.recording("megakernel.check").record
+    for tool in ("memcheck", "racecheck"):
+        assert check["checks"][tool]["rungs"]["persistent"]["passed"] == len(check["cases_checked"]) > 0
 
 
 # %% [markdown]
@@ -596,7 +595,7 @@ kb.grade("megakernel.reuse", many_layers)  # noqa: F821
 page.solution("megakernel.reuse")
 
 # %% [markdown]
-# **3. A producer.** Give your kernel from exercise 2 a second warp, which brings the block's row of each layer through a pipeline of four stages. This producer must never wait for another block. The two headers under the cell have the functions that you need. Only lane 0 arrives in `consumer_release`, so make sure that every lane has read the stage by then.
+# **3. A producer.** Give your kernel from exercise 2 a second warp, which brings the block's row of each layer through a pipeline of four stages. This producer must never wait for another block. The two headers under the cell have the functions that you need. Release a stage as [our kernel does](#is-it-right): every lane arrives on `pipeline.empty[stage]`, in place of `consumer_release`, where only lane 0 does. Choose the count for `init` to suit.
 
 # %% language="cuda"
 # // Needs: sm_90a

@@ -97,13 +97,13 @@ EXERCISES = [
             Hint(
                 "MissingWait",
                 "Call consumer_wait(layer) before reading the stage. If you do, the stage was released too soon: "
-                "put a __syncwarp() between the reads and consumer_release.",
+                "each lane arrives after its own read, and the empty barrier counts all 32.",
             ),
             Hint("Race", "Release a stage only after all the lanes have read it, and keep `words` volatile."),
             Hint(
                 "Deadlock",
-                "The producer can refill a stage only after consumer_release. Is each one released? "
-                "If so, check the flags against exercise 2.",
+                "The producer can refill a stage only after as many arrivals on its empty barrier as you gave "
+                "to init. If those agree, check the flags against exercise 2.",
             ),
             Hint(
                 "wrong",

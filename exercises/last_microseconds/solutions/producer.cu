@@ -9,7 +9,7 @@ __global__ void streamed_layers(const float* x, const float* w, unsigned* words,
   __shared__ alignas(128) float stages[4][32];
   __shared__ Pipeline<4> pipeline;
   const int row = blockIdx.x, lane = threadIdx.x % 32;
-  if (threadIdx.x == 0) pipeline.init(1);
+  if (threadIdx.x == 0) pipeline.init(32);  // one arrival per consumer lane
   __syncthreads();
 
   if (threadIdx.x >= 32) {
@@ -22,7 +22,7 @@ __global__ void streamed_layers(const float* x, const float* w, unsigned* words,
   for (int layer = 0; layer < layers; ++layer) {
     pipeline.consumer_wait(layer);
     const float y = tanhf(warp_reduce(stages[layer % 4][lane] * input, Sum()));
-    pipeline.consumer_release(layer);
+    pipeline.empty[layer % 4].arrive();
     volatile unsigned* buffer = words + layer % 2 * 32;
     const unsigned flag = (layer / 2 + 1) % 2;
     if (lane == 0) buffer[row] = (__float_as_uint(y) & ~1u) | flag;
