@@ -408,9 +408,11 @@ page.show(drawings.roles())
 #
 # In the code, `D` is the head dimension, and our $D$ is `delta`. `n` counts tiles, `at` makes a descriptor, `spread` loads each query's $L$ or $-D$, and `warp_commit` marks a warp's part of $dS$ as written. The `ping_pong` barriers keep the two warpgroups out of step, so that one multiplies while the other computes $P$ or $dS$. Rung 4, called `ordered`, has the same loop.
 #
-# **Try it.** `consumer_release` frees the stage that holds $Q$ and $dO$. Move it above `wgmma_wait<1>()`, so that the next load can start sooner. What goes wrong?
+# `release_q` frees the stage that holds $Q$, $dO$ and their $L$ and $D$. Every thread arrives on the empty barrier, and not just one lane per warp, because each has read $L$ and $D$ with plain loads. That is [the form that racecheck accepts](37_last_microseconds.ipynb#is-it-right).
+#
+# **Try it.** Move `release_q` above `wgmma_wait<1>()`, so that the next load can start sooner. What goes wrong?
 
-# %% tags=["kernel-af7cd9"] magic_args="training/attention_backward/02_wgmma.cu mainloop" language="cuda"
+# %% tags=["kernel-da85ce"] magic_args="training/attention_backward/02_wgmma.cu mainloop" language="cuda"
 # for (;; ++n, tile = tile > first ? tile - 1 : problem.tiles() - 1) {
 #   unsigned p[BM / 16][4];  // P, and later dS, in 16 bits
 #   float dp[BM / 2];
@@ -461,7 +463,7 @@ page.show(drawings.roles())
 #   start_scores(n + 1);
 #   warp_commit(smem.ds_pipeline, n);
 #   wgmma_wait<1>();  // for dK
-#   smem.q_pipeline.consumer_release(n);
+#   smem.release_q(n);
 #   spread(lse, smem.statistics[(n + 1) % 2].lse);
 #   wgmma_wait<0>();
 # }
@@ -761,6 +763,18 @@ if has_triton:
 # %% [markdown]
 # That is a quick look. `kb.check("attention_backward", mine)` compares every element, with empty inputs, odd lengths and grouped queries too, and looks for races. Your function takes `(d_out, q, k, v, out, lse, causal)` and returns the three gradients. The matrices are (batch, tokens, heads, dim), and `lse` is (batch, heads, queries).
 #
+# On the book's GPU, all four rungs pass those comparisons, and compute-sanitizer's memcheck and racecheck report nothing.
+
+# %% tags=["claim", "remove-cell"]
+def claim_every_rung_passes_under_the_sanitizer():
+    """all four rungs pass those comparisons, and compute-sanitizer's memcheck and racecheck report nothing"""
+    check = chapter.recording("attention_backward.check").record
+    for way in ("native", "memcheck", "racecheck"):
+        for rung in ("two_passes", "atomic", "wgmma", "ordered"):
+            assert check["checks"][way]["rungs"][rung]["passed"] == len(check["cases_checked"]) > 0
+
+
+# %% [markdown]
 # ## Summary
 #
 # - The softmax's gradient is $dS = P \circ (dP - D)$, and $D$ is the dot product of a row of $O$ with its gradient.
