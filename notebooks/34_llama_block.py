@@ -366,8 +366,6 @@ for phase, count, heading in (("prefill", latency.data["tokens"], "First token")
     lengths = f"A prompt of {count:,} tokens, into an empty cache" if phase == "prefill" else f"One token, with {latency.data['tokens']:,} cached"
     note = f"{lengths}; one block, batch 1. Graph breaks under torch.compile: {latency.data['graph_breaks'][phase]}. {latency.provenance}."
     page.show(Table([heading, "p50 (p95), µs", "Tokens/s", "Peak memory", "Kernels"], rows, [note]))
-if latency.stale:
-    page.say("These tables are of an earlier version of our decode step, so compare their rows with each other, and not with [the step's chart](#the-result).")
 
 # %% [markdown]
 # There are no graph breaks, so the compiler saw the whole block.
@@ -394,7 +392,7 @@ def claim_a_step_is_six_kernels_and_the_compiler_saw_the_whole_block():
 
 
 # %% [markdown]
-# In the first table, **this block's prefill loses** to `torch.compile`, although our kernels take the least GPU time. Most of our lead over eager PyTorch is gone too.
+# In the first table, **this block's prefill loses** to `torch.compile`, and even to eager PyTorch, although our kernels take the least GPU time.
 #
 # The difference is all on the host. Our prefill has no graph, since each length of prompt would need its own. And the book's launchers check their arguments in Python on every call.
 #
@@ -404,13 +402,12 @@ def claim_a_step_is_six_kernels_and_the_compiler_saw_the_whole_block():
 
 # %% tags=["claim", "remove-cell"]
 def claim_our_prefill_wins_on_the_gpu_and_loses_by_the_hosts_clock():
-    """to `torch.compile`, although our kernels take the least GPU time. Most of our lead over eager PyTorch is gone too."""
+    """to `torch.compile`, and even to eager PyTorch, although our kernels take the least GPU time."""
     latency = chapter.recording("llama_decode.latency")
     prompt = chapter.recording("llama_prefill.prompt")
     wall = {name: median(found["samples_us"]) for name, found in latency.data["prefill"].items()}
     assert min(wall, key=lambda name: prompt["2048", name].p50) == "ours"
-    assert wall["ours"] > 1.05 * wall["compiled"]
-    assert wall["eager"] / wall["ours"] < 1.1 < prompt["2048", "eager"].p50 / prompt["2048", "ours"].p50
+    assert wall["ours"] > 1.05 * max(wall["compiled"], wall["eager"])
 
 
 def claim_the_whole_model_wins_on_the_first_token():
@@ -454,8 +451,6 @@ rows = [
     for case, (batch, _, _) in choices.items()
 ]
 page.show(Table(["Batch × cached", "Step", "Tokens/s", "Of B_copy"], rows, [f"GPU time, for one block. {decodes.provenance}."]))
-if decodes.stale:
-    page.say("This record too is of an earlier version of the step, so its first row need not match [the step's chart](#the-result).")
 
 # %% [markdown]
 # Batching and quantization both move the point up the slope, and neither reaches the ridge. The two help different people, though.

@@ -247,7 +247,7 @@ def claim_the_launches_are_as_we_assumed():
 # %% [markdown]
 # Now we time both kernels. The baseline is the approach that we rejected: PyTorch gathers the pages into a contiguous copy, with every sequence padded to the longest, and calls its own attention. Its name in the results is `gathered`.
 #
-# The measurement also has a prefill case, which our table leaves out. In that case the baseline reads the longest prompt's length back from the GPU, so the timer warns that its time includes the host's work. The warning does not apply to the decode times in the table.
+# The next cell prints a warning about `gathered` on the case called `prefill`. There the baseline reads the longest prompt's length back from the GPU, so its time includes the host's work. We do not use that time: our table has only the decode cases.
 
 # %%
 speed, unpaged, append, throughput, batching = chapter.measure_together(
@@ -500,7 +500,7 @@ page.say(
 )
 
 # %% [markdown]
-# Each tooth of the sawtooth is one static batch, which shrinks until a single long reply has the GPU to itself. The gain in time is nearly the gain in steps, because a full step takes only a little longer than a nearly empty one. Both read the same weights.
+# Each tooth of the sawtooth is one static batch, which shrinks until a single long reply has the GPU to itself. Most of the gain in steps becomes a gain in time, because a full step takes only a little longer than a nearly empty one. Both read the same weights.
 
 # %% tags=["claim", "remove-cell"]
 def claim_continuous_batching_saves_steps():
@@ -516,7 +516,7 @@ def claim_continuous_batching_saves_steps():
 
 
 def claim_fewer_steps_are_less_time():
-    """The gain in time is nearly the gain in steps, because a full step takes only a little longer"""
+    """Most of the gain in steps becomes a gain in time, because a full step takes only a little longer"""
     static, continuous = map(chapter.recording("paged.batching").data["step_us"].get, ("Static", "Continuous"))
     assert [len(static), len(continuous)] == [len(serve(trace(), 16 * 512, max_batch=16, static=s).steps) for s in (True, False)]
     assert 1 < mean(continuous) / mean(static) < 1.2
