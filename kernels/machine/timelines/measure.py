@@ -72,7 +72,9 @@ def events_of(program: Callable[[], object]) -> list[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as folder:
         profiler.export_chrome_trace(str(path := Path(folder, "trace.json")))
         events = [event for event in json.loads(path.read_text())["traceEvents"] if event.get("cat") in KINDS]
-    start = max(event["ts"] for event in events if event["cat"] == "user_annotation")
+    # The mark that ends last is ours. An optimizer puts marks of its own inside it.
+    marks = [event for event in events if event["cat"] == "user_annotation"]
+    start = max(marks, key=lambda mark: mark["ts"] + mark["dur"])["ts"]
     # The GPU's clock is not quite the host's, so its events are chosen by the calls that made them.
     calls = {
         event["args"].get("correlation")
