@@ -1,6 +1,7 @@
 """The choice between measuring now (live) and reading the book's results (recorded)."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -23,6 +24,9 @@ from kernelbook.spec.operation import Operation, Rung
 
 _EFFORT = 100_000  # warp instructions for blocks beyond the first two, of which one lies on the grid's edge
 
+# Advice from libraries that does not apply: we profile one cycle, keep fp32 true on purpose, and show no widgets.
+_BESIDE_THE_POINT = "Warning: Profiler clears events|TensorFloat32 tensor cores|IProgress not found"
+
 
 def begin(mode: str = "") -> bool:
     """Says how this chapter is being run, and returns whether it is live."""
@@ -38,6 +42,7 @@ def begin(mode: str = "") -> bool:
         return False
     from kernelbook.launch import device_of
 
+    warnings.filterwarnings("ignore", _BESIDE_THE_POINT)
     page.say(f"> **Live.** This run of the chapter measures its kernels on {escape(device_of('cuda').name)}.")
     return True
 

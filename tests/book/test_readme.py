@@ -37,5 +37,6 @@ def test_a_headline_is_as_recorded(row, name, cases):
 def test_the_figures_from_gates_are_as_recorded():
     value = {score.gate.id: score.value for score in gates.book()}
     assert f"| {value['generate.compile']:.2f}× and {value['generate.first_token']:.2f}× |" in README
+    assert f"in bf16 | torch.compile | {value['train.compile']:.2f}× |" in README
     for family in ("sgemm", "gemm", "attention", "conv", "rows", "collectives", "fft"):
         assert f"| {value[f'suite.{family}.mean']:.2f}× | {value[f'suite.{family}.worst']:.2f}× |" in README
