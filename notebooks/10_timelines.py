@@ -176,7 +176,7 @@ rows.append(["overlapped, predicted", duration(pipelined(steps, traced.data["chu
 page.show(Table(["Round trip", "Time"], rows, [traced.provenance]))
 
 # %% [markdown]
-# The staircase is the picture of a pipeline. Overlap makes the round trip faster, though not as fast as predicted. The formula assumes that a step keeps its speed while the others run, and that the host queues each chunk in time. Compare the length of the first copy in, which runs alone, with those in the middle.
+# The staircase is the picture of a pipeline. Overlap makes the round trip faster, though not as fast as predicted. The formula assumes that the host queues each chunk in time, and here it does. It also assumes that a step keeps its speed while the others run. The kernels do, but the copies do not. Compare the first copy in, which runs alone, with the later ones: a copy in is slower while a copy out is running.
 #
 # The host must not touch a pinned array while a copy of it may still be in flight. Call `torch.cuda.synchronize()`, or wait for an event, before you read the result.
 #
@@ -186,11 +186,19 @@ page.show(Table(["Round trip", "Time"], rows, [traced.provenance]))
 
 # %% tags=["claim", "remove-cell"]
 def claim_overlap_helps_less_than_predicted():
-    """Overlap makes the round trip faster, though not as fast as predicted."""
+    """Overlap makes the round trip faster, though not as fast as predicted.
+    the host queues each chunk in time, and here it does
+    The kernels do, but the copies do not.
+    a copy in is slower while a copy out is running
+    """
     run = chapter.recording("timelines.traces")
     steps, chunks = [event["us"] for event in on_gpu(run, "pinned")], run.data["chunks"]
     ideal = sum(steps) / chunks + (chunks - 1) / chunks * max(steps)
     assert ideal < end_us(on_gpu(run, "overlapped")) < 0.8 * end_us(on_gpu(run, "pinned"))
+    ins, kernels, outs = ([event for event in on_gpu(run, "overlapped") if word in event["name"]] for word in ("HtoD", "iterate", "DtoH"))
+    assert end_us(ins) - ins[0]["start_us"] < 1.02 * sum(event["us"] for event in ins)
+    assert all(event["us"] < 1.05 * steps[1] / chunks for event in kernels)
+    assert min(event["us"] for event in ins if end_us([event]) > outs[0]["start_us"]) > 1.3 * ins[0]["us"]
 
 # %% tags=["remove-input"]
 page.source("machine/timelines", "measure.py", "graph")

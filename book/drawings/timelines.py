@@ -44,5 +44,8 @@ def timeline(run: Run, name: str, title: str, until_us: float = 0) -> Picture:
         used = {GREY, *map(_colour, work)}
         key(axes, {colour: meaning for colour, meaning in MEANINGS.items() if colour in used})
         drawn.legend(4)
-        drawn.alt = f"A timeline of {len(work)} kernels and copies on {len(streams)} streams, under the host's CUDA calls. {title}."
+        where = "one stream" if len(streams) == 1 else f"{len(streams)} streams"
+        drawn.alt = (
+            f"A timeline of {len(work)} kernels and copies on {where}, under the host's CUDA calls. {title}."
+        )
     return drawn.picture
