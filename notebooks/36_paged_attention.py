@@ -72,6 +72,7 @@ if importlib.util.find_spec("kernelbook") is None:
 
 # %% tags=["hide-input"]
 from dataclasses import replace
+from importlib.metadata import version
 from statistics import mean, median
 
 import kernelbook as kb
@@ -180,25 +181,38 @@ page.source(PAGED, "tables", folded=True)
 # NBVAL_CHECK_OUTPUT
 two = {"batch": 2, "shortest": 100, "longest": 300, "dim": 128}
 layouts = {"pages of 16, in order": {"shuffled": False}, "pages of 16, shuffled": {}, "pages of 1, shuffled": {"page": 1}}
+sectors = {}
 for name, layout in layouts.items():
     (counted,) = kb.trace(PAGED, rungs="tables", case=two | layout)
-    sectors = {counted.texts[line].partition(" = ")[0]: counts.load_sectors for line, counts in counted.lines.items()}
-    print(f"{name:22} emulated sectors: {sectors['k'] + sectors['v']:,} of K and V, {sectors['page']} of the table")
+    sectors[name] = {counted.texts[line].partition(" = ")[0]: counts.load_sectors for line, counts in counted.lines.items()}
+    print(f"{name:22} emulated sectors of K and V: {sectors[name]['k'] + sectors[name]['v']:,}")
 
 # %% [markdown]
-# K and V cost exactly the predicted sectors in all three layouts. The table adds less than 1 %, even with a page for every token.
+# K and V cost exactly the predicted sectors in all three layouts. What the table costs depends on the compiler, which decides which threads load its entries.
+
+# %%
+for name, of_line in sectors.items():
+    print(f"{name:22} emulated sectors of the table, with Triton {version('triton')}: {of_line['page']}")
+
+# %% [markdown]
+# Triton 3.7 has a warp look up 32 keys in one request. The table then adds less than 1 %, even with a page for every token. Triton 3.6 makes a look-up for every request that loads K, which covers only two keys. That adds about 3 % in every layout, though it reads the same few sectors over and over.
 #
 # Equal sectors do not prove equal time. A key's address now depends on an earlier load, which adds latency. DRAM also serves long runs of addresses better than short ones, which is why our layout keeps a head's 16 keys together, in 4 KiB. The emulator sees neither effect, so we will time them.
 
 # %% tags=["claim", "remove-cell"]
 def claim_scattering_costs_no_sectors():
     """K and V cost exactly the predicted sectors in all three layouts.
-    The table adds less than 1 %
+    Triton 3.7 has a warp look up 32 keys in one request. The table then adds less than 1 %
+    Triton 3.6 makes a look-up for every request that loads K, which covers only two keys. That adds about 3 % in every layout
     """
     for layout in ({"shuffled": False}, {}, {"page": 1}):
         (counted,) = kb.trace(PAGED, rungs="tables", case={"batch": 2, "shortest": 100, "longest": 300, "dim": 128} | layout)
-        sectors = {counted.texts[line].partition(" = ")[0]: counts.load_sectors for line, counts in counted.lines.items()}
-        assert sectors["k"] + sectors["v"] == 6400 and 0 < sectors["page"] < 64
+        k, v, table = (counts for name in ("k", "v", "page") for line, counts in counted.lines.items() if counted.texts[line].startswith(f"{name} = "))
+        assert k.load_sectors + v.load_sectors == 6400
+        if version("triton").startswith("3.6."):
+            assert table.load_sectors == table.load_requests == k.load_requests == 400 // 2
+        else:
+            assert table.load_requests == kb.cdiv(100, 32) + kb.cdiv(300, 32) and 0 < table.load_sectors < 64
 
 
 # %% [markdown]
@@ -563,7 +577,6 @@ def claim_pages_fit_more_requests_and_drop_none():
 # We take $B$ from a large copy on the GPU that we will time, and $F$ from its datasheet. The model has the shape of Llama-3.2-1B.
 
 # %%
-# NBVAL_CHECK_OUTPUT
 throughput = throughput if throughput.spec else throughput.book  # a GPU that has a datasheet here
 roofs = Roofs(peak=throughput.spec.fp16_tensor, bandwidth=throughput.b_copy)
 W, c = LLAMA_1B.weight_bytes() // 2, LLAMA_1B.cache_bytes(1)
