@@ -14,7 +14,7 @@
 # %% [markdown]
 # # A training step
 #
-# The last three chapters wrote the kernels that training needs: [the layers' backward passes](39_backward.ipynb), [attention's](40_attention_backward.ipynb), and [the loss and the optimizer](41_loss_optimizer.ipynb). This one joins them into GPT-2, and trains it with no autograd, and with all of the arithmetic in our own kernels. How much memory does a step take, and where does its time go? By the end you will be able to:
+# The last three chapters wrote the kernels that training needs: [the layers' backward passes](39_backward.ipynb), [attention's](40_attention_backward.ipynb), and [the loss and the optimizer](41_loss_optimizer.ipynb). This one joins them into GPT-2, and trains it with no autograd, and with all of the arithmetic in our own kernels. How much memory does a step take, where does its time go, and can it beat `torch.compile`? By the end you will be able to:
 #
 # - read a whole model, forward and backward, as a list of launches;
 # - move elementwise work into a GEMM's epilogue, and say what that saves;
@@ -70,7 +70,7 @@ if importlib.util.find_spec("kernelbook") is None:
 
 # %% tags=["hide-input"]
 from importlib.util import find_spec
-from statistics import mean
+from statistics import mean, median
 
 import kernelbook as kb
 from kernelbook import chapter, figures, page
@@ -251,9 +251,10 @@ epilogue = chapter.measure("gemm_dgelu.speed")
 # %% tags=["remove-input"]
 page.show(figures.ladder(epilogue, "gpt2", "A GEMM, GELU's gradient and GELU, 16384 × 3072 × 768"))
 counters = epilogue.profiled["gpt2", "fused"].counters
+whose = "" if epilogue.profiled is epilogue else f" on the book's {epilogue.profiled.gpu}"
 page.say(
-    f"One kernel takes {duration(epilogue['gpt2', 'fused'].p50)}, and three take {duration(epilogue['gpt2', 'torch'].p50)}. "
-    f"We predicted 13 passes, and Nsight counts {counters.dram_bytes / stream:.1f}, the weights included. "
+    f"On the {epilogue.gpu}, one kernel takes {duration(epilogue['gpt2', 'fused'].p50)}, and three take {duration(epilogue['gpt2', 'torch'].p50)}. "
+    f"We predicted 13 passes, and Nsight counts {counters.dram_bytes / stream:.1f}{whose}, the weights included. "
     f"Compute throughput, which is the tensor cores', is {counters['sm_percent']:.0f}% of its peak, and DRAM's is {counters['dram_percent']:.0f}%."
 )
 page.screenshot(
@@ -262,19 +263,19 @@ page.screenshot(
 )  # fmt: skip
 
 # %% [markdown]
-# So the bytes are close to the prediction, but neither the tensor cores nor DRAM is near its roof. L2 is busier than either. (Ignore the "Small Grid" warning: a persistent kernel is meant to have one wave.)
+# So in the book's record the bytes are close to the prediction, but neither the tensor cores nor DRAM is near its roof. L2 is busier than either. (Ignore the "Small Grid" warning: a persistent kernel is meant to have one wave.)
 
 # %% tags=["remove-input"]
-suite = chapter.recording("suite.gemm")
+suite, recorded = chapter.recording("suite.gemm"), chapter.recording("gemm_dgelu.speed")
 (plain,) = (times(shape)[0] for label, shape in suite.data["shapes"].items() if "GPT-2, down" in label)
 page.say(
     f"Fusion removed passes, but those that remain are not free. On the book's {suite.gpu}, "
-    f"a plain GEMM with the same FLOPs takes only {duration(plain)}."
+    f"this kernel takes {duration(recorded['gpt2', 'fused'].p50)}, and a plain GEMM with the same FLOPs takes only {duration(plain)}."
 )
 
 # %% tags=["claim", "remove-cell"]
 def claim_the_epilogue_wins_but_is_not_free():
-    """So the bytes are close to the prediction, but neither the tensor cores nor DRAM is near its roof.
+    """So in the book's record the bytes are close to the prediction, but neither the tensor cores nor DRAM is near its roof.
     L2 is busier than either
     Compute throughput, which is the tensor cores'
     a plain GEMM with the same FLOPs takes only
@@ -437,12 +438,127 @@ page.say(
 # %% [markdown]
 # ## The step, measured
 #
-# The book has no record of the whole step yet, so the time and the memory above are predictions. To test them on a GPU of your own, run `kernelbook record gpt2_training.step`, and then `kernelbook gates`. Allow several minutes, since it compiles PyTorch's step in two modes.
+# We time the step beside eager PyTorch and two modes of `torch.compile`. PyTorch gets bf16 GEMMs, cuDNN's attention, the padded vocabulary and fused AdamW. All start from the same weights, and none is timed unless its loss falls as eager PyTorch's does. A sample is ten steps in a row, by the host's clock.
 #
-# Expect our time to be longer than predicted. We took the epilogues to be free, and [one of them](#work-in-the-gemms-epilogue) has shown that they are not.
+# Compiling those baselines takes minutes, so this section's figures come from the book's record even if you run live. To replace that record with one from your GPU, run `kernelbook record gpt2_training.step --force`.
+
+# %% tags=["hide-input"]
+step = chapter.recording("gpt2_training.step")
+found = step.data["contenders"]
+titles = {"eager": "Eager PyTorch", "default": "torch.compile", "max-autotune-no-cudagraphs": "torch.compile, max-autotune", "ours": "Ours"}
+us = {name: median(entry["samples_us"]) for name, entry in found.items()}
+rows = [
+    [title, duration(us[name]), f"{round(found[name]['tokens_per_second'], -3):,.0f}", f"{found[name]['mfu']:.1%}", f"{found[name]['peak_bytes'] / 1e9:.2f} GB"]
+    for name, title in titles.items() if name in found
+]  # fmt: skip
+page.show(Table(["Step", "Time", "Tokens per second", "MFU", "Peak memory"], rows, [f"16 × 1,024 tokens. {step.provenance}."]))
+modes = step.data["modes"]
+page.say(
+    f"Ours is {min(us[mode] for mode in modes) / us['ours']:.2f}× as fast as `torch.compile` at its best, in "
+    f"{found['ours']['peak_bytes'] / min(found[mode]['peak_bytes'] for mode in modes):.0%} of its memory. "
+    f"We predicted {costs.peak_bytes(GPT2_124M, 16) / 1e9:.2f} GB, by the fuller sum, and {duration(1e6 * sum(seconds))} on an H100."
+)
+
+# %% [markdown]
+# The memory is as predicted, but the time is longer. Max-autotune is no faster than the default mode.
 #
-# The comparison gives PyTorch its best settings: cuDNN's attention, the padded vocabulary, fused AdamW and *autocast*. Autocast runs the GEMMs in bf16, but keeps the stream and the weights' gradients in fp32. Ours are bf16, which halves their bytes. So we must check that our model learns as well.
+# ### Where the time goes
 #
+# The timeline has our prediction on top, and below it the kernels of one real step. Read ours from the left: twelve blocks forward, the loss's large GEMMs, twelve blocks backward, and AdamW. Each block has one green stripe, which is its attention. In the white at the start, the GPU is waiting for the host.
+
+# %% tags=["remove-input"]
+expected = {kind: 1e6 * time for kind, time in zip(drawings.COLOURS, seconds, strict=True)}
+page.show(drawings.timeline(step, expected))
+our_trace, their_trace = step.data["traces"].values()
+our_us, their_us = drawings.by_kind(our_trace), drawings.by_kind(their_trace)
+columns = [expected, our_us, their_us]
+rows = [[kind, *(duration(column[kind]) for column in columns)] for kind in expected]
+rows.append(["All kernels", *(duration(sum(column.values())) for column in columns)])
+page.show(Table(["Kind", "Predicted", "Ours", "torch.compile"], rows, [f"One step under the profiler. {step.provenance}."]))
+page.say(
+    f"The largest miss is in the GEMMs, which take {duration(our_us['GEMMs'] - expected['GEMMs'])} more than we predicted. We took their epilogues to be free, but those move "
+    f"{size(fused * L * stream)}. A copy does that in {duration(1e6 * fused * L * stream / copying.b_copy)}, which would explain most of the miss."
+)
+page.say(
+    "Attention is a little faster than predicted, because its backward pass beats the rate that we borrowed from the forward pass. "
+    "The third row is a little slower, mostly because of small kernels that we did not count, such as the embedding's and those that finish the column sums."
+)
+page.say(
+    f"That leaves {duration(us['ours'] - sum(our_us.values()))} between these kernels' sum and the step that we timed. "
+    "The profiler saw one step after a pause, and a sample is ten in a row, so the GPU may have lowered its clock to stay within its power limit. We did not record the clock, so we do not know."
+)
+
+# %% tags=["claim", "remove-cell"]
+def claim_the_gemms_are_the_largest_miss():
+    """The memory is as predicted, but the time is longer. Max-autotune is no faster than the default mode.
+    The largest miss is in the GEMMs
+    which would explain most of the miss
+    Attention is a little faster than predicted, because its backward pass beats the rate that we borrowed from the forward pass.
+    The third row is a little slower, mostly because of small kernels that we did not count
+    between these kernels' sum and the step that we timed
+    """
+    data, b_copy = chapter.recording("gpt2_training.step").data, chapter.recording("attention.llama").b_copy
+    us = {name: median(entry["samples_us"]) for name, entry in data["contenders"].items()}
+    assert data["contenders"]["ours"]["peak_bytes"] == chapter.approx(costs.peak_bytes(GPT2_124M, 16), rel=0.01)
+    assert us["max-autotune-no-cudagraphs"] > 0.995 * us["default"]
+    gemms, attentions = (
+        [shape for label, shape in chapter.recording(name).data["shapes"].items() if label.startswith("GPT-2")]
+        for name in ("suite.gemm", "suite.attention")
+    )
+    gemm_rate = sum(2 * s["arguments"]["m"] * s["arguments"]["n"] * s["arguments"]["k"] for s in gemms) / sum(times(s)[0] for s in gemms)
+    ((a, attention_us),) = ((s["arguments"], times(s)[0]) for s in attentions)
+    attention_rate = 2 * a["batch"] * a["heads"] * a["keys"] ** 2 * a["dim"] / attention_us
+    L, C, T, V, N = 12, 768, 1024, 50304, 16 * 1024
+    expected = {
+        "GEMMs": 6 * (12 * C * C * L + V * C) * N / gemm_rate,
+        "Attention": 7 * T * C * L * N / attention_rate,
+        "Everything else": 1e6 * (12 * L * 2 * N * C + 30 * GPT2_124M.parameters) / b_copy,
+    }
+    trace = data["traces"]["ours"]
+    ours = drawings.by_kind(trace)
+    miss = {kind: ours[kind] - expected[kind] for kind in expected}
+    assert sum(expected.values()) < sum(ours.values()) < us["ours"]
+    assert max(miss, key=lambda kind: abs(miss[kind])) == "GEMMs"
+    assert 0.5 < 1e6 * 14 * L * 2 * N * C / b_copy / miss["GEMMs"] < 1
+    assert -0.1 * expected["Attention"] < miss["Attention"] < 0
+    assert drawings.time_in(trace, "attention_backward", "void prepare") < 5 / 7 * expected["Attention"]
+    uncounted = ours["Everything else"] - drawings.time_in(trace, *drawings.NORMS, "void decide", "void update")
+    assert 0 < miss["Everything else"] < min(2 * uncounted, 0.25 * expected["Everything else"])
+
+
+# %% [markdown]
+# ### Where the lead comes from
+#
+# Now compare the last two columns. `torch.compile` spends less time in GEMMs than we do, but its GEMMs have less to do. Our attention wins most of that back. So our lead comes from the third row, the kernels that do almost none of the arithmetic.
+
+# %% tags=["remove-input"]
+page.say(
+    f"Part of it is fusion. `torch.compile` spends {duration(drawings.time_in(their_trace, 'gelu'))} in kernels for GELU, and "
+    f"{duration(drawings.time_in(their_trace, 'log_softmax'))} in kernels for the loss's softmax. We do both in epilogues."
+)
+page.say(
+    "Part is precision. PyTorch's *autocast* runs the GEMMs in bf16, but keeps the stream and the weights' gradients in fp32, where ours are bf16. "
+    f"Its norms read that wider stream, and also do the additions. They take {duration(drawings.time_in(their_trace, *drawings.NORMS))}, "
+    f"and ours take {duration(drawings.time_in(our_trace, *drawings.NORMS))}."
+)
+
+# %% [markdown]
+# PyTorch's step is not in a CUDA graph, but that is not why it loses: its kernels alone take far longer than our whole step. What remains to be checked is that our model learns as well with fewer bits.
+
+# %% tags=["claim", "remove-cell"]
+def claim_the_lead_is_in_the_small_kernels():
+    """`torch.compile` spends less time in GEMMs than we do, but its GEMMs have less to do. Our attention wins most of that back. So our lead comes from the third row
+    its kernels alone take far longer than our whole step
+    """
+    data = chapter.recording("gpt2_training.step").data
+    ours, theirs = (drawings.by_kind(trace) for trace in data["traces"].values())
+    lead = {kind: theirs[kind] - ours[kind] for kind in ours}
+    assert 0 < -lead["GEMMs"] / 2 < lead["Attention"] < -lead["GEMMs"]
+    assert lead["Everything else"] == chapter.approx(sum(lead.values()), rel=0.1)
+    assert sum(theirs.values()) > 1.2 * median(data["contenders"]["ours"]["samples_us"])
+
+
+# %% [markdown]
 # ## Does it learn?
 #
 # A wrong gradient is easy to miss, because a model will often learn something in spite of it. So we check in two ways. The book's tests compare every gradient with fp64 autograd of the GPT-2 in Hugging Face's `transformers`, at an awkward size. That covers one step.
@@ -508,6 +624,7 @@ def claim_our_curve_is_as_close_as_pytorchs():
 # - Memory is 16 bytes per parameter, plus the activations that you choose to save. Recompute those that are large and cheap.
 # - Elementwise work belongs in the epilogue of the GEMM before it. That removes most of its passes, but those that remain still cost time.
 # - Time is 6 FLOPs per parameter per token at the GEMMs' rate, plus attention, plus passes over memory at the speed of a copy.
+# - Our lead over `torch.compile` comes from the small kernels that we fused away or gave fewer bytes, and not from faster GEMMs.
 # - MFU counts only the model's own FLOPs, so it can be compared between models and between implementations.
 # - Check gradients against autograd, and then a loss curve against PyTorch's.
 #

@@ -1,12 +1,44 @@
 """Drawings for the chapter on a training step."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from kernelbook.figures.drawing import arrow, box, frame, key, text
 from kernelbook.figures.style import BLUE, GREEN, GREY, INK, ORANGE, PALE, PURPLE, SKY, Picture, canvas
 from kernelbook.records.run import Run
+
+COLOURS = {"GEMMs": BLUE, "Attention": GREEN, "Everything else": ORANGE}
+NAMES = {  # words in the names of our kernels and of PyTorch's
+    "Attention": ("attention", "cudnn", "void prepare", "round_dq"),
+    "GEMMs": ("matmul", "gemm", "weight_gradient", "sum_slices", "nvjet", "cublas", "triton_tem"),
+}
+NORMS = ("LayerNorm", "add_norm", "in_registers", "native_l")  # a record keeps only the start of a name
+
+
+def kind_of(kernel: str) -> str:
+    return next((kind for kind, words in NAMES.items() if any(w in kernel for w in words)), "Everything else")
+
+
+def spans(trace: Sequence[Mapping[str, Any]]) -> list[tuple[str, float, float]]:
+    """Each kernel's name, start and length in µs. One that was launched early counts from the end of the last."""
+    events = [event for event in trace if event["stream"] is not None]
+    found, first = [], min(event["start_us"] for event in events)
+    done = first
+    for event in sorted(events, key=lambda event: event["start_us"] + event["us"]):
+        start, done = max(event["start_us"], done), event["start_us"] + event["us"]
+        found.append((event["name"], start - first, done - start))
+    return found
+
+
+def by_kind(trace: Sequence[Mapping[str, Any]]) -> dict[str, float]:
+    return {kind: sum(us for name, _, us in spans(trace) if kind_of(name) == kind) for kind in COLOURS}
+
+
+def time_in(trace: Sequence[Mapping[str, Any]], *words: str) -> float:
+    """The µs of the kernels that have any of these words in their names."""
+    return sum(us for name, _, us in spans(trace) if any(word in name for word in words))
 
 
 def block() -> Picture:
@@ -68,6 +100,30 @@ def memory(ways: Mapping[str, Mapping[str, float]]) -> Picture:
         drawing.alt = (
             f"Stacked bars of predicted memory, in which saved activations are the largest part: {totals}."
         )
+    return drawing.picture
+
+
+def timeline(run: Run, predicted: Mapping[str, float]) -> Picture:
+    """The predicted µs of each kind, above the recorded kernels of each contender that was traced."""
+    with canvas(3.4, "One step of GPT-2 124M", run) as drawing:
+        axes, starts = drawing.axes, np.cumsum([0, *predicted.values()])
+        strips = {"predicted,\nby kind": list(zip(predicted, starts, predicted.values(), strict=False))}
+        for who, trace in run.data["traces"].items():
+            kernels = [(kind_of(name), start, us) for name, start, us in spans(trace)]
+            strips[who if who == "ours" else "torch.compile"] = kernels
+        for row, strip in enumerate(strips.values()):
+            for kind, colour in COLOURS.items():
+                bars = [(start / 1e3, us / 1e3) for own, start, us in strip if own == kind]
+                axes.broken_barh(bars, (row - 0.35, 0.7), color=colour, linewidth=0)
+        axes.set(xlabel="ms", yticks=range(len(strips)), yticklabels=list(strips))
+        axes.set_xlim(left=0)
+        axes.invert_yaxis()
+        key(axes, {colour: kind for kind, colour in COLOURS.items()})
+        drawing.legend(3)
+        ends = ", ".join(
+            f"{' '.join(who.split())} {sum(strip[-1][1:]) / 1e3:.1f}" for who, strip in strips.items()
+        )
+        drawing.alt = f"Strips of time, coloured by kind of kernel, with GEMMs the largest part. They end at, in ms: {ends}."
     return drawing.picture
 
 
