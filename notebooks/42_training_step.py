@@ -464,7 +464,7 @@ page.say(
 #
 # ### Where the time goes
 #
-# The timeline has our prediction on top, and below it the kernels of one real step. Read ours from the left: twelve blocks forward, the loss's large GEMMs, twelve blocks backward, and AdamW. Each block has one green stripe, which is its attention. In the white at the start, the GPU is waiting for the host.
+# The timeline has our prediction on top, and below it the kernels of one real step. Read ours from the left: twelve blocks forward, the loss's large GEMMs, twelve blocks backward, and AdamW. Each green stripe is one block's attention. In the white at the start, the GPU is waiting for the host.
 
 # %% tags=["remove-input"]
 expected = {kind: 1e6 * time for kind, time in zip(drawings.COLOURS, seconds, strict=True)}
@@ -474,7 +474,7 @@ our_us, their_us = drawings.by_kind(our_trace), drawings.by_kind(their_trace)
 columns = [expected, our_us, their_us]
 rows = [[kind, *(duration(column[kind]) for column in columns)] for kind in expected]
 rows.append(["All kernels", *(duration(sum(column.values())) for column in columns)])
-page.show(Table(["Kind", "Predicted", "Ours", "torch.compile"], rows, [f"One step under the profiler. {step.provenance}."]))
+page.show(Table(["Kind", "Predicted", "Ours", "torch.compile"], rows, [f"Predicted for an H100. The others are one step under the profiler: {step.provenance}."]))
 page.say(
     f"The largest miss is in the GEMMs, which take {duration(our_us['GEMMs'] - expected['GEMMs'])} more than we predicted. We took their epilogues to be free, but those move "
     f"{size(fused * L * stream)}. A copy does that in {duration(1e6 * fused * L * stream / copying.b_copy)}, which would explain most of the miss."
@@ -485,7 +485,7 @@ page.say(
 )
 page.say(
     f"That leaves {duration(us['ours'] - sum(our_us.values()))} between these kernels' sum and the step that we timed. "
-    "The profiler saw one step after a pause, and a sample is ten in a row, so the GPU may have lowered its clock to stay within its power limit. We did not record the clock, so we do not know."
+    "The timeline is of a step that began on an idle GPU, and a sample is ten in a row. Under that longer load, the GPU may have lowered its clock to stay within its power limit. We did not record the clock, so we do not know."
 )
 
 # %% tags=["claim", "remove-cell"]
@@ -529,7 +529,7 @@ def claim_the_gemms_are_the_largest_miss():
 # %% [markdown]
 # ### Where the lead comes from
 #
-# Now compare the last two columns. `torch.compile` spends less time in GEMMs than we do, but its GEMMs have less to do. Our attention wins most of that back. So our lead comes from the third row, the kernels that do almost none of the arithmetic.
+# Now compare the table's last two columns. `torch.compile` spends less time in GEMMs than we do, but its GEMMs have less to do. Our attention wins most of that back. So our lead comes from the third row, the kernels that do almost none of the arithmetic.
 
 # %% tags=["remove-input"]
 page.say(

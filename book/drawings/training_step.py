@@ -15,6 +15,8 @@ NAMES = {  # words in the names of our kernels and of PyTorch's
     "GEMMs": ("matmul", "gemm", "weight_gradient", "sum_slices", "nvjet", "cublas", "triton_tem"),
 }
 NORMS = ("LayerNorm", "add_norm", "in_registers", "native_l")  # a record keeps only the start of a name
+# The kernel with which each part of our step begins.
+PHASES = {"forward": "gather", "loss": "target_logits", "backward": "in_registers", "AdamW": "decide"}
 
 
 def kind_of(kernel: str) -> str:
@@ -105,7 +107,7 @@ def memory(ways: Mapping[str, Mapping[str, float]]) -> Picture:
 
 def timeline(run: Run, predicted: Mapping[str, float]) -> Picture:
     """The predicted µs of each kind, above the recorded kernels of each contender that was traced."""
-    with canvas(3.4, "One step of GPT-2 124M", run) as drawing:
+    with canvas(3.8, "One step of GPT-2 124M", run) as drawing:
         axes, starts = drawing.axes, np.cumsum([0, *predicted.values()])
         strips = {"predicted,\nby kind": list(zip(predicted, starts, predicted.values(), strict=False))}
         for who, trace in run.data["traces"].items():
@@ -114,7 +116,12 @@ def timeline(run: Run, predicted: Mapping[str, float]) -> Picture:
         for row, strip in enumerate(strips.values()):
             for kind, colour in COLOURS.items():
                 bars = [(start / 1e3, us / 1e3) for own, start, us in strip if own == kind]
-                axes.broken_barh(bars, (row - 0.35, 0.7), color=colour, linewidth=0)
+                axes.broken_barh(bars, (row - 0.25, 0.5), color=colour, linewidth=0, snap=False)
+        ours = spans(run.data["traces"]["ours"])
+        edges = [next(start for name, start, _ in ours if word in name) / 1e3 for word in PHASES.values()]
+        axes.vlines(edges, 0.5, 0.75, color=GREY, linewidth=0.8)
+        for phase, edge in zip(PHASES, edges, strict=True):
+            axes.text(edge + 0.2, 0.71, phase, color=INK, fontsize=9)
         axes.set(xlabel="ms", yticks=range(len(strips)), yticklabels=list(strips))
         axes.set_xlim(left=0)
         axes.invert_yaxis()
