@@ -622,7 +622,7 @@ page.source(segmented.operation, "restart.cuh")
 page.source(segmented.operation, "look_back", folded=True)
 found, length = segmented.profiled[LARGE, "look_back"].counters, segmented.profiled.arguments(LARGE)["n"]
 page.say(
-    f"With the flags there are three passes to make. Nsight counts {found.dram_bytes / (4 * length):.1f}, "
+    f"With the flags there are three passes to make. {segmented.nsight} counts {found.dram_bytes / (4 * length):.1f}, "
     f"with {len(found.launches)} launches and {found['fadd'] / length:.1f} additions per element. "
     f"On the {segmented.gpu} the kernel reaches {segmented.copy_share(LARGE):.0%} of $B_\\text{{copy}}$ with segments of about 256, "
     f"and {segmented.copy_share('one segment'):.0%} when the whole array is one segment."
@@ -679,7 +679,7 @@ page.show(figures.ladder(compaction, LARGE, "Keeping half of 2²⁶ floats"))
 found = compaction.profiled[LARGE, "fused"].counters
 page.say(
     f"On the {compaction.gpu} the single kernel is {compaction[LARGE, 'composed'].p50 / compaction[LARGE, 'fused'].p50:.1f} times as fast as the three, "
-    f"and Nsight counts {found.dram_bytes / (4 * compaction.profiled.arguments(LARGE)['n']):.2f} passes."
+    f"and {compaction.nsight} counts {found.dram_bytes / (4 * compaction.profiled.arguments(LARGE)['n']):.2f} passes."
 )
 
 # %% [markdown]

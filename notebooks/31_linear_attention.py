@@ -200,7 +200,7 @@ print(f"exponentials:        {2 * states * tokens_by_channels / special_rate * 1
 counters = scan.profiled["catalogue", "chunked"].counters
 page.say(
     f"On the {scan.gpu} rung 1 takes {duration(scan['catalogue', 'serial'].p50)}. Rung 2, with twice the exponentials, takes "
-    f"{duration(scan['catalogue', 'chunked'].p50)}. In its longest kernel the special function units are {counters[SPECIAL_FUNCTIONS]:.0f}% busy, "
+    f"{duration(scan['catalogue', 'chunked'].p50)}. {scan.nsight} finds that in its longest kernel the special function units are {counters[SPECIAL_FUNCTIONS]:.0f}% busy, "
     f"an instruction issues in {counters['issue_percent']:.0f}% of the cycles, and DRAM is {counters['dram_percent']:.0f}% busy."
 )
 

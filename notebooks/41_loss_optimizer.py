@@ -456,7 +456,7 @@ page.show(
     )
 )  # fmt: skip
 page.say(
-    f"The launcher's default of 8,192 rows allocates {size(memory[8192])} in place of {size(memory[tokens])}, and takes {times[8192] / times[tokens] - 1:.0%} longer. "
+    f"The launcher's default of 8,192 rows allocates {size(memory[8192])} in place of {size(memory[tokens])}, and takes {times[8192] / times[tokens]:.2f} times as long. "
     f"With 1,024 rows it needs only {size(memory[1024])}, but takes {times[1024] / times[tokens]:.1f} times as long."
 )
 

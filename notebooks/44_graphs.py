@@ -541,7 +541,7 @@ print(f"{instructions / 1e9:.2f} billion warp instructions, at least {instructio
 found = neighbours.profiled["uniform", "all_pairs"].counters
 pairs = neighbours.profiled.arguments("uniform")["n"] ** 2
 page.say(
-    f"It takes {duration(neighbours['uniform', 'all_pairs'].p50)} on the {neighbours.gpu}. Nsight counts {32 * found['warp_instructions'] / pairs:.1f} instructions per pair, with the loads and the loop, "
+    f"It takes {duration(neighbours['uniform', 'all_pairs'].p50)} on the {neighbours.gpu}. {neighbours.nsight} counts {32 * found['warp_instructions'] / pairs:.1f} instructions per pair, with the loads and the loop, "
     f"and the schedulers issue in {found['issue_percent']:.0f}% of their cycles."
 )
 page.screenshot(

@@ -184,7 +184,7 @@ ladder, scaling, steps, gathering = chapter.measure_together(
 # %% tags=["remove-input"]
 brute = ladder.profiled["100k", "all_pairs"].counters
 page.say(
-    f"On the {ladder.gpu}, all pairs takes {duration(ladder['100k', 'all_pairs'].p50)}. Nsight counts {brute['warp_instructions'] / 1e9:.1f} billion "
+    f"On the {ladder.gpu}, all pairs takes {duration(ladder['100k', 'all_pairs'].p50)}. {ladder.nsight} counts {brute['warp_instructions'] / 1e9:.1f} billion "
     f"warp instructions, and the schedulers issue in {brute['issue_percent']:.0f}% of their cycles."
 )
 

@@ -33,8 +33,8 @@ def contention() -> list[str]:
         return [
             "Other processes on an AMD GPU are not looked for. See that it is idle with `amd-smi process`."
         ]
-    others = len(ask_driver("--query-compute-apps=pid")) - 1
-    return [f"Contended timing: {others} other process(es) had this GPU open."] if others > 0 else []
+    shared = len(ask_driver("--query-compute-apps=pid")) > 1
+    return ["Contended timing: another process had this GPU open."] if shared else []
 
 
 def new_record(name: str, kind: str, fingerprint: str) -> dict[str, Any]:

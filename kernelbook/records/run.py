@@ -218,6 +218,11 @@ class Run:
         return self if (self.has_profile and not self.lacks) or self.book is None else self.book
 
     @property
+    def nsight(self) -> str:
+        """A subject for a sentence that names this run's GPU, and then quotes counters that may be another's."""
+        return "Nsight" if self.profiled is self else f"Nsight, in the book's run on the {self.profiled.gpu},"
+
+    @property
     def skips(self) -> list[str]:
         found = [
             f"{rung} was skipped: {entry['skipped']}"

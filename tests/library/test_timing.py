@@ -54,7 +54,7 @@ def test_a_slow_call_gets_few_samples_and_a_noisy_one_is_flagged():
 
 def test_another_process_on_the_card_is_flagged(monkeypatch):
     monkeypatch.setattr(environment, "ask_driver", lambda query: ["12", "34"])
-    assert "1 other process" in environment.contention()[0]
+    assert "another process" in environment.contention()[0]
 
 
 def test_a_result_above_the_roof_is_a_fault(tmp_path):
@@ -97,6 +97,7 @@ def test_a_gpu_that_lacks_a_counter_shows_the_books():
         del profile["launches"][0]["metrics"][name]
     live = replace(book, record=record, live=True, book=book)
     assert live.profiled is book
+    assert (book.nsight, live.nsight) == ("Nsight", f"Nsight, in the book's run on the {book.gpu},")
     assert "This GPU has no counter dram__bytes_read.sum" in summary(live).text()
 
 
