@@ -872,6 +872,8 @@ page.solution("attention_backward.bias")
 
 # %% [markdown]
 # **4. A semaphore.** Each block adds one row of `terms` to `out`, in whatever order the blocks happen to run. Make them add in order, from row 0 on, with no atomics on `out`. Delete `zeroed=out` from the first line, so that `out` starts as garbage. `semaphore` starts at 0. All the blocks run at once, so you need no ticket.
+#
+# You need no PTX either. Read the semaphore through a `volatile` pointer, so that each look goes to L2. The ordering comes from `__threadfence()`, as in [the reduction's single launch](12_reduction.ipynb#rungs-9-to-11-the-last-microseconds): other blocks see a thread's accesses from before the fence ahead of those from after it. Decide which accesses must not change places.
 
 # %% language="cuda"
 # // Launch: grid=jobs, block=32, zeroed=out

@@ -318,7 +318,10 @@ class _Run:
             else "Is a barrier missing?",
         }
         if fault.space == GLOBAL and threads[0].block != threads[-1].block:
-            words["advice"] = "Blocks run in any order: use an atomic, or a second launch."
+            words["advice"] = (
+                "Blocks run in any order: use an atomic, or a second launch. "
+                "A flag orders them only with a __threadfence() on each side."
+            )
         kind, template = faults.CAUSES[fault.cause.decode()]
         numbers = {
             "size": size,
