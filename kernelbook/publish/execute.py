@@ -104,6 +104,8 @@ def _execute(chapter: Chapter, mode: str, build: Path) -> Outputs:
         nbformat.write(notebook, source)
         workspace = build / "workspace" if mode == "live" else Path(scratch, "workspace")
         os.environ.update(JUPYTER_PATH=scratch, KERNELBOOK_MODE=mode, KERNELBOOK_WORKSPACE=str(workspace))
+        if not has_gpu():  # every core already has a chapter
+            os.environ.setdefault("OMP_NUM_THREADS", "1")
         try:
             done = papermill.execute_notebook(
                 source, None, {"mode": mode}, kernel_name="kernelbook", language="python", cwd=chapter.script.parent,

@@ -126,6 +126,7 @@ def _folded(summary: str, table: Table) -> str:
     return f"<details><summary>{summary}</summary>\n\n{table.markdown()}\n\n</details>"
 
 
+@status.fingerprinting_once()
 def markdown(private: Container[str] = (), chapters: Sequence[Chapter] = ()) -> str:
     """Without the measurements that are named in `private`, and with links to these chapters."""
     shown = [found for name, found in sorted(catalog.measurements().items()) if name not in private]

@@ -22,6 +22,7 @@ from kernelbook.publish.edition import Edition
 from kernelbook.publish.generated import Files
 from kernelbook.publish.links import Linker
 from kernelbook.publish.settings import Addresses
+from kernelbook.records.status import fingerprinting_once
 
 T = TypeVar("T")
 
@@ -48,6 +49,7 @@ def _content(root: Path, folder: str, edition: Edition) -> Files:
     return {path: (root / path).read_bytes() for path in paths if edition.publishes(path)}
 
 
+@fingerprinting_once()
 def _laid_out(root: Path, notebooks: Mapping[str, Notebook], edition: Edition) -> tuple[Files, Files]:
     """What Jupyter Book reads, and what is published as it is."""
     build, linker, addresses = root / "_build", Linker(root, edition), Addresses.of(root)

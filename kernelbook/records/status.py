@@ -1,5 +1,7 @@
 """The book's records held against the declarations: which are fresh, stale or missing."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,12 +17,25 @@ from kernelbook.spec.measurement import Comparison, Measurement, Screenshot, is_
 
 REPORT_KEY = "report"  # the PNG text chunk that names the report in a screenshot
 
+_fingerprints: dict[str, str] | None = None
+
 
 @dataclass(frozen=True)
 class Status:
     name: str
     state: str  # fresh, stale, missing or damaged
     detail: str = ""
+
+
+@contextmanager
+def fingerprinting_once() -> Iterator[None]:
+    """For a job that reads many records many times, and during which no code is edited."""
+    global _fingerprints
+    outer, _fingerprints = _fingerprints, {} if _fingerprints is None else _fingerprints
+    try:
+        yield
+    finally:
+        _fingerprints = outer
 
 
 def recorded(measurement: Measurement) -> Run:
@@ -31,7 +46,10 @@ def recorded(measurement: Measurement) -> Run:
         raise Missing(
             f"{measurement.name} has not been recorded. {how}: kernelbook record {measurement.name}"
         )
-    stale = record["fingerprint"] != fingerprint(measurement)
+    known = {} if _fingerprints is None else _fingerprints
+    if measurement.name not in known:
+        known[measurement.name] = fingerprint(measurement)
+    stale = record["fingerprint"] != known[measurement.name]
     return Run(record, store.folder(measurement.name), measurement.operation, stale)
 
 
@@ -71,6 +89,7 @@ def screenshot_status(comparison: Comparison, shot: Screenshot) -> Status:
     return Status(path.name, "fresh") if fresh else Status(path.name, "stale", "run `kernelbook screenshots`")
 
 
+@fingerprinting_once()
 def everything() -> list[Status]:
     measurements = list(catalog.measurements().values())
     comparisons = [found for found in measurements if isinstance(found, Comparison)]

@@ -243,3 +243,12 @@ def test_the_books_gates_print_as_json_with_no_gpu_for_an_emulated_count(capsys)
     gates = {gate["id"]: gate for gate in json.loads(capsys.readouterr().out)}
     assert gates["trace.sectors"]["gpu"] is None and gates["trace.sectors"]["value"] > 0
     assert gates["sgemm.2048"]["gpu"].startswith("NVIDIA")
+
+
+def test_fingerprints_are_remembered_only_inside_the_block(monkeypatch):
+    measurement = catalog.measurement("transpose.rungs")
+    with status.fingerprinting_once():
+        before = status.recorded(measurement).stale
+        monkeypatch.setattr(status, "fingerprint", lambda _: "edited")
+        assert status.recorded(measurement).stale == before
+    assert status.recorded(measurement).stale
