@@ -424,7 +424,7 @@ def claim_the_large_model_comes_closer_and_the_small_one_passes_the_published_fi
 # %% [markdown]
 # ### Faster than a copy
 #
-# On the book's GPU, the persistent kernel reaches 100% of $B_\text{copy}$, the bandwidth that we measure with a large copy. That seems to leave no time for anything but reading. Have we miscounted the bytes, or is a cache supplying them? The LM head lets us check, since it is one long launch that Nsight can measure alone:
+# On the book's GPU, the persistent kernel keeps up with $B_\text{copy}$, the bandwidth that we measure with a large copy. That seems to leave no time for anything but reading. Have we miscounted the bytes, or is a cache supplying them? The LM head lets us check, since it is one long launch that Nsight can measure alone:
 
 # %% tags=["remove-input"]
 profiled = head.profiled

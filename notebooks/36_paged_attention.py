@@ -195,15 +195,15 @@ for name, of_line in sectors.items():
     print(f"{name:22} emulated sectors of the table, with Triton {version('triton')}: {of_line['page']}")
 
 # %% [markdown]
-# Triton 3.7 has a warp look up 32 keys in one request. The table then adds less than 1 %, even with a page for every token. Triton 3.6 makes a look-up for every request that loads K, which covers only two keys. That adds about 3 % in every layout, though it reads the same few sectors over and over.
+# Triton 3.7 has a warp look up 32 keys in one request. The table then adds next to nothing, even with a page for every token. Triton 3.6 makes a look-up for every request that loads K, which covers only two keys. That adds one sector per such request in every layout, though it reads the same few sectors over and over.
 #
 # Equal sectors do not prove equal time. A key's address now depends on an earlier load, which adds latency. DRAM also serves long runs of addresses better than short ones, which is why our layout keeps a head's 16 keys together, in 4 KiB. The emulator sees neither effect, so we will time them.
 
 # %% tags=["claim", "remove-cell"]
 def claim_scattering_costs_no_sectors():
     """K and V cost exactly the predicted sectors in all three layouts.
-    Triton 3.7 has a warp look up 32 keys in one request. The table then adds less than 1 %
-    Triton 3.6 makes a look-up for every request that loads K, which covers only two keys. That adds about 3 % in every layout
+    Triton 3.7 has a warp look up 32 keys in one request. The table then adds next to nothing
+    Triton 3.6 makes a look-up for every request that loads K, which covers only two keys. That adds one sector per such request in every layout
     """
     for layout in ({"shuffled": False}, {}, {"page": 1}):
         (counted,) = kb.trace(PAGED, rungs="tables", case={"batch": 2, "shortest": 100, "longest": 300, "dim": 128} | layout)

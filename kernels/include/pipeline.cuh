@@ -55,7 +55,8 @@ struct Pipeline {
 
   // By a whole consumer warp. Tells every producer that writes to the stage that this warp has read it.
   // One lane speaks for all, so all must have finished reading first: put a __syncwarp() after plain loads,
-  // or a wgmma_wait() after the wgmmas that read the stage.
+  // or a wgmma_wait() after the wgmmas that read the stage. Where a bulk copy refills what plain loads read,
+  // racecheck reports a hazard all the same. There, count threads in init(), and have each arrive on `empty`.
   __device__ __forceinline__ void consumer_release(State state) {
     const int lane = threadIdx.x % 32;
     if (CLUSTER == 1 && lane == 0) empty[state.stage].arrive();
