@@ -18,6 +18,7 @@ from kernelbook.launch.source import Source
 INSTALL = "Install the project's `cuda12` or `cuda13` extra (or `cpu`, with no GPU); see `kernelbook doctor`."
 # Line numbers let Nsight, compute-sanitizer and the emulator point into the source.
 _OPTIONS = ("-std=c++17", "-lineinfo", "--ptxas-options=-v", "-default-device")
+_CONSTANT = re.compile(r"[^<]*\b(constexpr\b|const\b[^*]*$)")  # a pointer to const can itself be changed
 _sizes: dict[tuple[str, str], int] = {}
 
 
@@ -118,10 +119,11 @@ def _recipe() -> str:
 
 
 def _variables(ptx: str, source: Source) -> list[str]:
-    """The symbols of the file's own __device__ variables, without the constants of CUDA's headers."""
+    """The symbols of the file's own __device__ variables. Constants are in the PTX too, but need no sharing."""
     code = re.sub(r"\b(__align__|alignas)\s*\(\w+\)|\[[^\]]*\]|=[^,;]*", " ", source.code)
     declarations = re.findall(r"\b(?:__device__|__managed__|static)\b[^;(){}]*[;{]", code)
-    names = set(re.findall(r"(\w+)\s*[,;{]", " ".join(declarations)))
+    changing = [found for found in declarations if not _CONSTANT.match(found)]
+    names = set(re.findall(r"(\w+)\s*[,;{]", " ".join(changing)))
     symbols = re.findall(r"(?m)^(?:\.visible |\.weak )?\.global [^=;\[]*?([\w$]+) ?[=;\[]", ptx)
     return [
         found for found in symbols if found in names or any(f"{len(name)}{name}" in found for name in names)

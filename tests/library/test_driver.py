@@ -57,6 +57,23 @@ def test_the_compiler_says_what_a_launch_needs(tmp_path):
     assert "st.global" in put.ptx and "ld.global" in get.ptx
 
 
+@pytest.mark.parametrize(
+    ("declared", "used", "shared"),
+    [
+        ("template <int N> struct T { static constexpr int A = N, B = 2 * N; };", "T<2>::A + T<2>::B", 0),
+        ("struct T { static const int A = 3; };", "T::A", 0),
+        ("static __device__ const int table[3] = {1, 5, 7};", "table[*x]", 0),
+        ("__device__ const int* last;", "*last", 1),
+        ("template <class V> struct Box { int n; }; __device__ Box<const int> box;", "box.n++", 1),
+        ("struct T { static constexpr int A = 2; }; __device__ int counts[T::A];", "counts[*x]++", 1),
+    ],
+)
+def test_constants_do_not_put_a_files_instances_in_one_module(tmp_path, declared, used, shared):
+    """Each new instance would compile all the earlier ones again."""
+    source = kernel_from(tmp_path, f"{declared}\n__global__ void use(int* x) {{ *x = {used}; }}").source
+    assert len(nvrtc.build(source, "use", "compute_75").variables) == shared
+
+
 @pytest.mark.gpu
 def test_the_quick_path_keeps_every_refusal(tmp_path):
     launch, x = kernel_from(tmp_path, DOUBLE_CU)[1, 32], torch.ones(8, 8, device="cuda")
