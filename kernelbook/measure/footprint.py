@@ -20,6 +20,7 @@ from kernelbook.launch import device, nvrtc
 from kernelbook.launch.source import Source
 from kernelbook.measure import dry_run
 from kernelbook.measure.dry_run import Instance
+from kernelbook.measure.used_code import used_code
 from kernelbook.records.fingerprint import fingerprint, programs, setting, source_hash
 from kernelbook.records.program import Program
 from kernelbook.spec import catalog
@@ -66,18 +67,20 @@ def _device_hash(
 ) -> str:
     """Of machine code. A template's is known only from a dry run, and that of a file with host code not at all."""
     source = Source.read(path)
+    if source.has_host_code or path.suffix != ".cu":
+        return source_hash(path, kernel)
     name = (kernel or "").partition("<")[0]
     names = [name] if kernel else list(source.kernels)
-    plain = (
-        [kernel] if kernel and kernel != name else [found for found in names if found in source.instances()]
-    )
-    if source.has_host_code or path.suffix != ".cu" or (launched is None and len(plain) < len(names)):
-        return source_hash(path, kernel)
     if launched is None:
+        known = [found for found in source.instances() if found.partition("<")[0] in names]
+        known = [kernel] if kernel and kernel != name else known
         able = [gpu.capability for gpu in gpus if source.runs_on(gpu.capability)]
+        code = [machine_code(Instance(path, found, capability)) for found in known for capability in able]
+        if known == [kernel] or set(names) <= set(known):
+            return digest(*code)
         return digest(
-            *(machine_code(Instance(path, found, capability)) for found in plain for capability in able)
-        )
+            kernel or "", source.needs, *used_code(source), *code
+        )  # its examples must compile alike
     used = (found for found in launched if found.path == path and found.expression.partition("<")[0] in names)
     return digest(*sorted(found.expression.partition("<")[2] + machine_code(found) for found in used))
 

@@ -11,7 +11,7 @@ import pytest
 from kernelbook.base import paths
 
 OP = """
-from kernelbook.spec.measurement import Comparison
+from kernelbook.spec.measurement import Comparison, Experiment
 from kernelbook.spec.operation import Operation, Rung
 
 def inputs(make, n):
@@ -23,6 +23,7 @@ OP = Operation(
     rungs=[Rung("cuda", "launch:in_cuda"), Rung("triton", "launch:in_triton")],
 )
 TIMED = Comparison("NAME.timed", OP, ["large"])
+SWEEP = Experiment("NAME.sweep", f"{__package__}.launch:in_cuda")
 """
 LAUNCH = """
 from pathlib import Path
@@ -51,6 +52,7 @@ def in_triton(x):
     return out
 """
 CUDA = """// Needs: sm_90a
+// Example: twice<32>
 #include "factor.cuh"
 template <int THREADS> __global__ void twice(const float* x, float* out, int n) {
   const int i = blockIdx.x * THREADS + threadIdx.x;
@@ -69,7 +71,13 @@ CHANGES = {
     "file_name": ("twice.cu", "01_twice.cu", "fresh"),
     "cuda_layout": ("  if (i < n) ", "  // a comment\n  if (i<n)\n    ", "fresh"),
     "header_parameter": ("value", "operand", "carried"),
-    "kernel_name": ("void twice", "\n\nvoid times_two", "carried"),
+    "kernel_name": ("twice", "times_two", "carried"),
+    "unused_function": ("constexpr int", "__device__ inline void spare_part() {}\nconstexpr int", "carried"),
+    "unused_and_broken": (
+        "constexpr int",
+        "__device__ inline void spare_part() { ? }\nconstexpr int",
+        "compile",
+    ),
     "same_grid": ("cdiv(len(x), 256)", "(x.numel() + 255) // 256", "carried"),
     "table": ("{7, 9}", "{7, 8}", "the machine code of cuda changed"),
     "constant": ("2.5f", "3.5f", "the machine code of cuda changed"),
@@ -84,6 +92,12 @@ CHANGES = {
     "oracle": ("lambda x: 2 * x", "lambda x: 3 * x", "the oracle changed"),
     "inputs": ("make.normal", "make.uniform", "the inputs changed"),
     "case": ("2**26", "2**25", "the cases changed"),
+}
+SWEEPS = {  # an experiment has no dry run to name a template's arguments
+    "unused_function": "",
+    "unused_and_broken": "does not compile",
+    "constant": "the code of the experiment changed",
+    "header_parameter": "the code of the experiment changed",
 }
 STAMP = """
 import json, sys
@@ -130,7 +144,7 @@ def outcome(tmp_path_factory):
 
     def stale():
         listed = run(sys.executable, "-m", "kernelbook", "status").stdout.splitlines()
-        return {line.split()[1].partition(".")[0] for line in listed if line.startswith("stale")}
+        return {line.split()[1] for line in listed if line.startswith("stale")}
 
     write(changed=False)
     for words in (
@@ -142,6 +156,7 @@ def outcome(tmp_path_factory):
     for name in ("kernels", "accelerator", "exercises"):
         (book / "kernelbook" / name).symlink_to(book / name)
     names = ["header_parameter.check", *(f"{name}.timed" for name in CHANGES)]  # a check also tries a T4
+    names += [f"{name}.sweep" for name in SWEEPS]
     assert not run(sys.executable, "-c", STAMP, *names).stderr
     write(changed=True)
     records = {path: json.loads(path.read_text()) for path in book.glob("results/*/*.json")}
@@ -152,13 +167,34 @@ def outcome(tmp_path_factory):
     return before, done, stale()
 
 
+def reason(done, name):
+    return next(line for line in done.stderr.splitlines() if line.startswith(name))
+
+
 @pytest.mark.xdist_group("carry")
 @pytest.mark.parametrize("name", CHANGES)
 def test_a_record_is_carried_only_if_the_same_thing_would_run(outcome, name):
     stale_before, done, stale_after = outcome
     expected = CHANGES[name][2]
+    name = f"{name}.timed"
     assert (name in stale_before) == (expected != "fresh")
     assert (name in stale_after) == (expected not in ("fresh", "carried")), done.stderr
     if name in stale_after:
         assert done.returncode == 1
-        assert expected in next(line for line in done.stderr.splitlines() if line.startswith(f"{name}.timed"))
+        assert expected in reason(done, name)
+
+
+@pytest.mark.xdist_group("carry")
+@pytest.mark.parametrize(("change", "expected"), SWEEPS.items())
+def test_an_experiment_is_carried_only_if_the_code_that_it_uses_is_the_same(outcome, change, expected):
+    stale_before, done, stale_after = outcome
+    name = f"{change}.sweep"
+    assert name in stale_before
+    assert (name in stale_after) == bool(expected), done.stderr
+    assert not expected or expected in reason(done, name)
+
+
+@pytest.mark.xdist_group("carry")
+def test_a_check_is_carried(outcome):
+    stale_before, _, stale_after = outcome
+    assert "header_parameter.check" in stale_before - stale_after
