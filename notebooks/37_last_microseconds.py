@@ -595,7 +595,7 @@ kb.grade("megakernel.reuse", many_layers)  # noqa: F821
 page.solution("megakernel.reuse")
 
 # %% [markdown]
-# **3. A producer.** Give your kernel from exercise 2 a second warp, which brings the block's row of each layer through a pipeline of four stages. This producer must never wait for another block. The two headers under the cell have the functions that you need. Release a stage as [our kernel does](#is-it-right): every lane arrives on `pipeline.empty[stage]`, in place of `consumer_release`, where only lane 0 does. Choose the count for `init` to suit.
+# **3. A producer.** Give your kernel from exercise 2 a second warp, which brings the block's row of each layer through a pipeline of four stages. This producer must never wait for another block. The two headers under the cell have the functions that you need. Release a stage as [our kernel does](#is-it-right): every lane arrives on the empty barrier. `consumer_release_thread` does that, whereas in `consumer_release` only lane 0 arrives. Choose the count for `init` to suit.
 
 # %% language="cuda"
 # // Needs: sm_90a

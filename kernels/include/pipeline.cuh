@@ -55,11 +55,17 @@ struct Pipeline {
 
   // By a whole consumer warp. Tells every producer that writes to the stage that this warp has read it.
   // One lane speaks for all, so all must have finished reading first: put a __syncwarp() after plain loads,
-  // or a wgmma_wait() after the wgmmas that read the stage. Where a bulk copy refills what plain loads read,
-  // racecheck reports a hazard all the same. There, count threads in init(), and have each arrive on `empty`.
+  // or a wgmma_wait() after the wgmmas that read the stage.
   __device__ __forceinline__ void consumer_release(State state) {
     const int lane = threadIdx.x % 32;
     if (CLUSTER == 1 && lane == 0) empty[state.stage].arrive();
     if (CLUSTER > 1 && lane < CLUSTER) empty[state.stage].arrive_cluster(lane);
+  }
+
+  // By every consumer thread, after its own reads; init() must then count threads, not warps. Use this where
+  // a bulk copy refills what plain loads read: there, racecheck reports a hazard after consumer_release().
+  __device__ __forceinline__ void consumer_release_thread(State state) {
+    static_assert(CLUSTER == 1);
+    empty[state.stage].arrive();
   }
 };

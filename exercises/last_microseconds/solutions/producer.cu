@@ -22,7 +22,7 @@ __global__ void streamed_layers(const float* x, const float* w, unsigned* words,
   for (int layer = 0; layer < layers; ++layer) {
     pipeline.consumer_wait(layer);
     const float y = tanhf(warp_reduce(stages[layer % 4][lane] * input, Sum()));
-    pipeline.empty[layer % 4].arrive();
+    pipeline.consumer_release_thread(layer);
     volatile unsigned* buffer = words + layer % 2 * 32;
     const unsigned flag = (layer / 2 + 1) % 2;
     if (lane == 0) buffer[row] = (__float_as_uint(y) & ~1u) | flag;

@@ -20,10 +20,6 @@ template <class T> __device__ __forceinline__ float2 unpack(unsigned word) {
   else return __half22float2(reinterpret_cast<const __half2&>(word));
 }
 
-__device__ __forceinline__ void tma_prefetch(const TensorMap& map, int x, int y) {
-  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, 0}];" : : "l"(&map), "r"(x), "r"(y));
-}
-
 // take() adds the bias and rounds, as in any GEMM, which frees the accumulator. All else is done in small pieces,
 // one in each K iteration of the next tile, while the tensor cores work. A warp's first buffer receives a panel
 // of the other matrix, and its second sends the results.

@@ -13,7 +13,7 @@
 #include "online_softmax.cuh"
 #include "pipeline_async.cuh"
 #include "tiles.cuh"
-#include "tma_l2.cuh"
+#include "tma.cuh"
 #include "vector.cuh"
 #include "wgmma.cuh"
 
