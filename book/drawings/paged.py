@@ -114,6 +114,8 @@ def ragged(sequences: Sequence[tuple[int, int]]) -> Picture:
         frame(axes, longest + 10, starts[-1] + 3)
         drawing.alt = "A staircase for each sequence. " + " ".join(
             f"Rows {start} to {start + new - 1} are at positions {length - new} to {length - 1}."
+            if new > 1
+            else f"Row {start} is at position {length - 1}."
             for start, (length, new) in zip(starts, sequences, strict=False)
         )
     return drawing.picture

@@ -6,6 +6,7 @@ import pytest
 from helpers import DOUBLE, DOUBLE_CU, kernel_from
 
 import kernelbook as kb
+from kernelbook import chapter
 from kernelbook.cli.main import main
 from kernelbook.figures import trace as figures
 from kernelbook.spec import catalog
@@ -56,6 +57,17 @@ def test_the_transposes_counts_agree_with_nsights_records():
     )
     rows[0]["emulated"]["load_sectors"] *= 1.03
     assert not measure.sectors_agree(rows[0])
+
+
+def test_the_recorded_agreement_is_with_todays_profiles():
+    """Its fingerprint does not cover other records. If this fails: kernelbook record emulator.agreement --force"""
+    from kernelbook.kernels.machine.emulator import agreement
+
+    rows = chapter.recording("emulator.agreement").data["rungs"]
+    assert {(row["record"], row["rung"]): row["nsight"] for row in rows} == {
+        (run.name, rung.name): agreement.nsight_counts(result.counters)
+        for _, run, _, rung, result in agreement.profiled(())
+    }
 
 
 def test_what_launches_nothing_says_so():

@@ -18,7 +18,7 @@ COUNTS = ("load_requests", "load_sectors", "store_requests", "store_sectors")
 WAVEFRONTS = ("shared_load_wavefronts", "shared_store_wavefronts")
 
 
-def _profiled(operations: tuple[str, ...]) -> Iterator[tuple[Comparison, Run, str, Rung, Result]]:
+def profiled(operations: tuple[str, ...]) -> Iterator[tuple[Comparison, Run, str, Rung, Result]]:
     """Each of the book's own rungs once, on the first case on which it was profiled."""
     seen, store = set(), Store.book()
     for comparison in catalog.measurements().values():
@@ -41,7 +41,7 @@ def _profiled(operations: tuple[str, ...]) -> Iterator[tuple[Comparison, Run, st
                 yield comparison, run, label, rung, results[rung.name]
 
 
-def _counts(counters: Counters) -> dict[str, float | None]:
+def nsight_counts(counters: Counters) -> dict[str, float | None]:
     """Without torch's own launches, such as one that zeroes the output: the emulator does not run those."""
     own = Profile(list(counters.launches)).own.counters
     return {name: own.get(name) for name in (*COUNTS, *WAVEFRONTS)}
@@ -51,7 +51,7 @@ def compare(blocks: int, budget: int, operations: tuple[str, ...] = ()) -> dict[
     """A rung that cannot be traced gets the reason in place of counts, and counts as a miss."""
     rows = []
     made: tuple[Any, list[Any]] = (None, [])
-    for comparison, run, label, rung, result in _profiled(operations):
+    for comparison, run, label, rung, result in profiled(operations):
         operation, case = comparison.operation, run.arguments(label)
         row: dict[str, Any] = {
             "operation": operation.name,
@@ -59,7 +59,7 @@ def compare(blocks: int, budget: int, operations: tuple[str, ...] = ()) -> dict[
             "record": run.name,
             "case": label,
         }
-        row |= {"gpu": run.gpu, "nsight": _counts(result.counters)}
+        row |= {"gpu": run.gpu, "nsight": nsight_counts(result.counters)}
         try:
             if made[0] != (operation.name, case):
                 made = (None, [])  # freed before the next are made
