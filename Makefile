@@ -20,7 +20,8 @@ book: .venv/installed
 site: .venv/installed
 	$(BIN)/kernelbook build --recorded --no-execute
 
-# make test TOPIC=tiling runs the kernels and chapters of one folder under kernels/, or of accelerator.
+# make test TOPIC=tiling runs one part of the book: its kernels, chapters and exercises, without the tests marked slow.
+# make test TOPIC=tiling/sgemm runs all the tests of one folder under kernels/, and the chapters of its part that use it.
 # With a GPU the tests run one at a time, so that they do not disturb each other's timings.
 WORKERS = $$($(BIN)/python -c "from kernelbook.base.machine import has_gpu; print(0 if has_gpu() else 'auto')")
 ifdef TOPIC

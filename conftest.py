@@ -2,7 +2,9 @@
 
 import functools
 import os
+import re
 import tempfile
+from collections.abc import Set
 from pathlib import Path
 
 import pytest
@@ -17,11 +19,18 @@ collect_ignore = [
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption(
-        "--topic", help="only the kernels and chapters of this folder under kernels/, or of accelerator"
+        "--topic", help="only one part of the book, as in tiling, or one folder, as in tiling/sgemm"
     )
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    if topic := config.getoption("topic"):
+        folders = [f"{path.parts[-3]}/{path.parts[-2]}" for path in catalog.root().glob("*/*/*.py")]
+        if topic not in (*catalog.topics(), *folders):
+            raise pytest.UsageError(
+                f"There is no topic {topic!r}. Name a folder under kernels/, as in tiling/sgemm, "
+                f"or one of: {', '.join(catalog.topics())}."
+            )
     if hasattr(config.option, "nbval"):
         config.option.nbval_current_env = True
         if not (config.option.nbval or config.option.nbval_lax):
@@ -31,13 +40,38 @@ def pytest_configure(config: pytest.Config) -> None:
     os.environ["KERNELBOOK_WORKSPACE"] = workspace.name
 
 
-def _topics(item: pytest.Item) -> set[str]:
-    found = {marker.args[0] for marker in item.iter_markers("topic")}
-    if item.path.suffix == ".ipynb":
-        from kernelbook.publish.chapters import Chapter
+@functools.cache
+def _topics_of_file(path: Path, part: str) -> Set[str]:
+    """A chapter's own, or the folders of a part that a file of tests imports from."""
+    from kernelbook.publish.chapters import Chapter, folders_named
 
-        found |= Chapter(item.path.with_suffix(".py")).topics()
-    return found
+    if path.suffix == ".ipynb":
+        return Chapter(path.with_suffix(".py")).topics()
+    return folders_named(part, path.read_text())
+
+
+def _belongs(item: pytest.Item, topic: str) -> bool:
+    part = topic.partition("/")[0]
+    if topic == part and item.get_closest_marker("slow"):
+        return False
+    marked = {marker.args[0] for marker in item.iter_markers("topic")}
+    if item.path.suffix == ".ipynb" or part in marked:
+        marked |= _topics_of_file(item.path, part)
+    return topic in marked
+
+
+def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
+    """Importing the other topics' tests would take longer than running a small topic."""
+    path, topic = collection_path, config.getoption("topic") or ""
+    part = topic.partition("/")[0]
+    if topic and path.match("[0-9]*.ipynb"):
+        return topic not in _topics_of_file(path, part) or None
+    if topic and path.match("test_*.py"):
+        text = path.read_text()
+        marked = re.search(rf'mark\.topic(?!\("(?!{part}))', text)  # with this part, or with a variable
+        all_slow = re.search(r"pytestmark = \[\s*pytest\.mark\.slow", text)
+        return not marked or bool(all_slow and topic == part) or None
+    return None
 
 
 @functools.cache
@@ -50,10 +84,7 @@ def _missing_records(notebook: Path) -> list[str]:
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     if topic := config.getoption("topic"):
-        known = sorted(catalog.topics())
-        if topic not in known:
-            raise pytest.UsageError(f"There is no topic {topic!r}. There are: {', '.join(known)}.")
-        items[:] = [item for item in items if topic in _topics(item)]
+        items[:] = [item for item in items if _belongs(item, topic)]
     for item in items:
         if item.get_closest_marker("gpu") and not has_nvidia_gpu():
             item.add_marker(pytest.mark.skip(reason="needs an NVIDIA GPU"))

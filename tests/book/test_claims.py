@@ -1,19 +1,26 @@
 """Runs each chapter's claim cells, and holds each claim to the sentence that it quotes."""
 
 import ast
+import functools
 import re
 from pathlib import Path
 
 import pytest
 
 from kernelbook.publish import chapters
+from kernelbook.records.status import fingerprinting_once
 
 NEAR = 3  # cells of prose or code before a claim, in which its sentence must stand
 CHAPTERS = chapters.find(Path(__file__).parents[2])
 
 
+@functools.cache
+def cells_of(chapter):
+    return chapter.read().cells
+
+
 def claims(chapter):
-    cells = chapter.read().cells
+    cells = cells_of(chapter)
     marks = [pytest.mark.topic(topic) for topic in sorted(chapter.topics())]
     for index, cell in enumerate(cells):
         if not chapters.is_claim(cell):
@@ -30,7 +37,7 @@ def claims(chapter):
 def definitions(chapter):
     """The chapter's imports and its claim cells. No other cell is run."""
     names = {}
-    for cell in chapter.read().cells:
+    for cell in cells_of(chapter):
         if chapters.is_claim(cell):
             exec(compile(cell.source, f"a claim cell of {chapter.name}", "exec"), names)
         elif "hide-input" in cell.metadata.get("tags", ()):
@@ -45,9 +52,20 @@ def words(text):
     return re.sub(r"\s+", " ", text)
 
 
-@pytest.mark.parametrize(
-    ("chapter", "claim", "prose"), [found for chapter in CHAPTERS for found in claims(chapter)]
-)
+@pytest.fixture(autouse=True, scope="module")
+def fingerprints():
+    with fingerprinting_once():
+        yield
+
+
+def pytest_generate_tests(metafunc):
+    topic = metafunc.config.getoption("topic")
+    chosen = [chapter for chapter in CHAPTERS if not topic or topic in chapter.topics()]
+    metafunc.parametrize(
+        ("chapter", "claim", "prose"), [found for chapter in chosen for found in claims(chapter)]
+    )
+
+
 def test_a_claim_is_on_the_page_and_true(chapter, claim, prose):
     quotes = (ast.get_docstring(claim) or "").splitlines()
     assert quotes and any(isinstance(node, ast.Assert) for node in ast.walk(claim))

@@ -17,9 +17,13 @@ from kernelbook.spec.operation import Rung
 ARCHITECTURES = {"sm_75": 75, "sm_80": 80, "sm_90a": 90}
 
 
+def topics(part, folder, *_):
+    return [pytest.mark.topic(part), pytest.mark.topic(f"{part}/{folder}")]
+
+
 def case(operation, *values, name=""):
-    topic = pytest.mark.topic(operation.package.split(".")[2])
-    return pytest.param(operation, *values, id=f"{operation.name}{name and '-'}{name}", marks=topic)
+    marks = topics(*operation.package.split(".")[2:])
+    return pytest.param(operation, *values, id=f"{operation.name}{name and '-'}{name}", marks=marks)
 
 
 OPERATIONS = [case(operation) for operation in catalog.operations().values()]
@@ -27,7 +31,7 @@ RUNGS = [
     case(found, rung.name, name=rung.name) for found in catalog.operations().values() for rung in found.ladder
 ]
 SOURCES = [
-    pytest.param(path, id=path.name, marks=pytest.mark.topic(path.relative_to(catalog.root()).parts[0]))
+    pytest.param(path, id=path.name, marks=topics(*path.relative_to(catalog.root()).parts))
     for path in sorted(catalog.root().rglob("*.cu"))
     if not Source.read(path).has_host_code
 ]
@@ -100,6 +104,7 @@ def test_inputs_are_seeded(operation):
     assert not torch.equal(first, other)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", SOURCES)
 def test_source_compiles_for_each_architecture_that_it_runs_on(path):
     source = Source.read(path)

@@ -28,7 +28,7 @@ from kernelbook.kernels.transformers.language_model.model import Model, random_m
 from kernelbook.kernels.transformers.language_model.reference import as_transformers, settings_of, tensors_of
 from kernelbook.launch.device import t4_mode
 
-pytestmark = pytest.mark.topic("transformers")
+pytestmark = [pytest.mark.slow, pytest.mark.topic("transformers")]
 
 CONFIG = TINY._replace(vocabulary=272, rope=Rope(500.0, "llama3", 8.0, 16))
 BOS, EOS = 256, 257

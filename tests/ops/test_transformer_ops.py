@@ -13,7 +13,7 @@ from kernelbook.kernels.transformers.attention.launch import scheduled
 from kernelbook.kernels.transformers.attention.schedule import Plan, Shape, choose, job_tiles, per_block
 from kernelbook.launch.device import t4_mode
 
-pytestmark = pytest.mark.topic("transformers")
+pytestmark = [pytest.mark.slow, pytest.mark.topic("transformers")]
 PLACES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 

@@ -16,6 +16,8 @@ from kernelbook.kernels.tensor_cores.matmul.op import MATMUL
 from kernelbook.measure.inputs import inputs_for
 from kernelbook.measure.oracle import compare
 
+pytestmark = [pytest.mark.slow, pytest.mark.topic("tensor_cores")]
+
 
 def agrees(operation, launcher, case, **options):
     inputs = inputs_for(operation, case, "cpu")

@@ -28,7 +28,7 @@ from kernelbook.launch.device import t4_mode
 from kernelbook.measure.checker import check, check_case
 from kernelbook.spec.operation import Rung
 
-topic = pytest.mark.topic("tensor_cores")  # on each test but the slow one
+pytestmark = pytest.mark.topic("tensor_cores")
 SMALL_TILE = Variant(**SMALL.rungs[1].options)
 
 
@@ -45,7 +45,6 @@ def recorded(monkeypatch):
     monkeypatch.setenv("KERNELBOOK_MODE", "recorded")
 
 
-@topic
 @pytest.mark.parametrize(
     ("changes", "new"),
     [
@@ -62,7 +61,6 @@ def test_each_choice_changes_one_line_of_what_is_compiled(example, changes, new)
     assert new in added
 
 
-@topic
 @pytest.mark.parametrize(
     ("old", "new", "what"),
     [
@@ -78,7 +76,6 @@ def test_another_text_is_a_clear_error_even_for_the_unedited_variant(example, ol
         types_only(edited(example.replace(old, new), Variant()))
 
 
-@topic
 def test_an_ambiguous_or_missing_example_is_a_clear_error(example, tmp_path, monkeypatch):
     with pytest.raises(Unsupported, match="is in 2"):
         edited(example * 2, Variant())
@@ -89,7 +86,6 @@ def test_an_ambiguous_or_missing_example_is_a_clear_error(example, tmp_path, mon
         Wheel.installed()
 
 
-@topic
 def test_variants_and_wheels_do_not_share_a_place_in_the_cache(example, tmp_path, monkeypatch):
     monkeypatch.setenv("KERNELBOOK_CACHE", str(tmp_path))
     flags = [tuple(building.flags(variant)) for variant in VARIANTS.values()]
@@ -99,7 +95,6 @@ def test_variants_and_wheels_do_not_share_a_place_in_the_cache(example, tmp_path
     assert len({*flags, tuple(building.flags(Variant()))}) == len(VARIANTS) + 1
 
 
-@topic
 def test_the_book_holds_no_line_of_the_example(example):
     lines = {" ".join(line.split()) for line in example.splitlines()}
     lines = {line for line in lines if len(line) > 40 and sum(map(str.isalpha, line)) > 20}
@@ -108,7 +103,6 @@ def test_the_book_holds_no_line_of_the_example(example):
     assert len(lines) > 100 and not [line for line in lines if line in text]
 
 
-@topic
 @pytest.mark.parametrize(
     ("changes", "said"),
     [
@@ -133,7 +127,6 @@ def test_an_impossible_variant_is_refused(changes, said):
         Variant(**changes)
 
 
-@topic
 @pytest.mark.parametrize(
     ("spoil", "said"),
     [
@@ -149,7 +142,6 @@ def test_other_layouts_are_refused(spoil, said):
         gemm(*spoil(torch.ones(8, 8, device=DEVICE), torch.ones(8, 8, device=DEVICE).T))
 
 
-@topic
 def test_the_cpu_and_a_t4_are_told_why_and_compile_nothing(monkeypatch):
     monkeypatch.setattr(building, "flags", lambda _: pytest.fail("it began to compile"))
     for report in (
@@ -164,7 +156,6 @@ def test_the_cpu_and_a_t4_are_told_why_and_compile_nothing(monkeypatch):
         building.libraries([Variant()])
 
 
-@topic
 @pytest.mark.parametrize("k", [4, 288, 4096])
 def test_the_tolerance_passes_tf32_and_fails_bf16(k):
     def outcome(narrowed):
@@ -176,7 +167,6 @@ def test_the_tolerance_passes_tf32_and_fails_bf16(k):
     assert outcome(lambda x: x.bfloat16().float()) == "failed"
 
 
-@topic
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_the_triton_kernel_is_right(device):
     report = check(CUTLASS, [TRITON.within(CUTLASS.package)], device)
@@ -185,7 +175,6 @@ def test_the_triton_kernel_is_right(device):
     assert len(report.having("passed")) == len(CUTLASS.cases), report
 
 
-@topic
 def test_edits_are_put_in_words():
     assert edits(VARIANTS["wide"], VARIANTS["two_stages"]) == [
         "The tile goes from 128 × 256 × 32 to 128 × 128 × 32.",
@@ -193,7 +182,6 @@ def test_edits_are_put_in_words():
     ]
 
 
-@topic
 def test_without_a_gpu_the_record_stands_in_only_for_what_was_recorded(recorded):
     run = chapter.recording("cutlass.edits")
     text = before_after(VARIANTS["wide"], before="pairs", case=CUTLASS.timed["1024"])
@@ -203,7 +191,6 @@ def test_without_a_gpu_the_record_stands_in_only_for_what_was_recorded(recorded)
         assert "no record" in text and "Prefetch distance, cycles" in text and "TFLOP/s" not in text
 
 
-@topic
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
@@ -218,7 +205,6 @@ def test_a_bad_trial_is_a_clear_error(arguments, said):
         before_after(**{"variant": Variant()} | arguments)
 
 
-@topic
 def test_the_fork_has_a_patch_that_applies_and_is_never_overwritten(example, recorded, tmp_path):
     folder, variant = tmp_path / "my fork", Variant(stages=4, schedule="pingpong")
     text = before_after(variant, folder=folder)
@@ -231,7 +217,6 @@ def test_the_fork_has_a_patch_that_applies_and_is_never_overwritten(example, rec
     assert (folder / "benchmark.txt").read_text() == f"{text}\n"
 
 
-@topic
 def test_the_exercises_tell_right_from_wrong(recorded):
     assert grading.grade_stages(stages_needed)
     assert not grading.grade_stages(lambda m, n, k, refill: stages_needed(m, n, k, refill + 1))

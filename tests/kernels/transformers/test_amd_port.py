@@ -7,7 +7,7 @@ from helpers import DEVICE
 from kernelbook.base.errors import CompileError, Refused
 from kernelbook.kernels.transformers.amd import ahead, launch
 
-pytestmark = pytest.mark.topic("transformers")
+pytestmark = [pytest.mark.slow, pytest.mark.topic("transformers")]
 
 
 @pytest.mark.parametrize("lanes", [32, 64])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.topic("transformers")
+pytestmark = [pytest.mark.slow, pytest.mark.topic("transformers/attention")]
 TENSOR_MEMORY_COLUMNS, SHARED_BYTES = 512, 227 * 1024
 MANY_HEADS = {
     "length": 640,

@@ -47,7 +47,7 @@ from kernelbook.records.fingerprint import files_of
 from kernelbook.records.run import Run
 from kernelbook.records.status import recorded
 
-pytestmark = pytest.mark.topic("transformers")
+pytestmark = [pytest.mark.slow, pytest.mark.topic("transformers")]
 
 PROMPT = [5, 95, 0, 17, 17, 60, 33]
 SAMPLINGS = [Sampling(), Sampling(0.7, seed=0), Sampling(0.7, 0.8, seed=0)]  # one for each method
@@ -346,7 +346,6 @@ def test_the_whole_trained_model_matched_transformers_when_recorded():
     assert {"model.py", "quantized.py"} <= {x.name for x in files_of(TRUTH) if "language_model" in x.parts}
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(
     not os.environ.get("KERNELBOOK_WHOLE_MODEL"), reason="minutes; set KERNELBOOK_WHOLE_MODEL=1"
 )

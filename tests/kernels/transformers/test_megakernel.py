@@ -15,6 +15,7 @@ from kernelbook.launch import device_of
 from kernelbook.launch.device import t4_mode, whole_hopper
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.topic("transformers"),
     pytest.mark.skipif(device_of(DEVICE).capability < 90, reason="needs TMA"),
 ]

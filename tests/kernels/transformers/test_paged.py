@@ -22,7 +22,7 @@ from kernelbook.launch.device import t4_mode, whole_hopper
 from kernelbook.measure.checker import check_case
 from kernelbook.measure.inputs import inputs_for
 
-pytestmark = pytest.mark.topic("transformers")
+pytestmark = [pytest.mark.slow, pytest.mark.topic("transformers")]
 
 RAGGED = {"batch": 3, "shortest": 20, "longest": 260, "new": [1, 20, 7]}
 SMALL = {"batch": 2, "shortest": 5, "longest": 40}

@@ -17,7 +17,7 @@ from kernelbook.launch import device, device_of, nvrtc, require
 from kernelbook.measure import environment, roofs
 from kernelbook.model import hardware
 
-pytestmark = pytest.mark.topic("transformers")
+pytestmark = [pytest.mark.slow, pytest.mark.topic("transformers/amd")]
 
 # ROCm's properties have no shared_memory_per_block_optin.
 MI300X = {

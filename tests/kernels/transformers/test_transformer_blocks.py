@@ -20,7 +20,7 @@ from kernelbook.measure.checker import check_case
 from kernelbook.measure.inputs import inputs_for
 from kernelbook.measure.oracle import widened
 
-pytestmark = pytest.mark.topic("transformers")
+pytestmark = [pytest.mark.slow, pytest.mark.topic("transformers")]
 
 
 @pytest.fixture(scope="module")
