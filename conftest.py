@@ -43,10 +43,11 @@ def pytest_configure(config: pytest.Config) -> None:
 @functools.cache
 def _topics_of_file(path: Path, part: str) -> Set[str]:
     """A chapter's own, or the folders of a part that a file of tests imports from."""
-    from kernelbook.publish.chapters import Chapter, folders_named
+    from kernelbook.publish.chapters import Chapter
+    from kernelbook.publish.topics import folders_named, topics_of
 
     if path.suffix == ".ipynb":
-        return Chapter(path.with_suffix(".py")).topics()
+        return topics_of(Chapter(path.with_suffix(".py")))
     return folders_named(part, path.read_text())
 
 

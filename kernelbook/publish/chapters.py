@@ -1,6 +1,5 @@
 """A chapter's two files: the .py that is edited, and the .ipynb that holds its recorded outputs."""
 
-import functools
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -13,10 +12,9 @@ import nbformat
 from kernelbook.base.errors import KernelbookError
 from kernelbook.base.files import digest, read_text, write_atomically
 from kernelbook.publish import kernel_cells, setup_cell
-from kernelbook.publish.settings import read_yaml
 from kernelbook.records.store import Store
 from kernelbook.spec import catalog
-from kernelbook.spec.measurement import Experiment, Measurement
+from kernelbook.spec.measurement import Measurement
 
 Notebook = Any
 
@@ -130,34 +128,6 @@ class Chapter:
 
     def missing_records(self) -> list[str]:
         return [found.name for found in self.measurements() if not Store.book().path(found.name).exists()]
-
-    @functools.cache  # noqa: B019
-    def topics(self) -> frozenset[str]:
-        """Its part of the book, and as PART/NAME each folder of that part that it imports from or measures."""
-        part = _parts(self.script.parents[1]).get(self.name)
-        packages = [
-            found.function if isinstance(found, Experiment) else found.operation.package
-            for found in self.measurements()
-        ]
-        packages += [found.package for found in catalog.operations().values() if found.chapter == self.name]
-        text = " ".join([read_text(self.script), *packages])
-        return frozenset([part, *folders_named(part, text)] if part else [])
-
-
-def folders_named(part: str, text: str) -> set[str]:
-    return {f"{part}/{name}" for name in re.findall(rf"\bkernels\.{part}\.(\w+)", text)}
-
-
-@functools.cache
-def _parts(root: Path) -> dict[str, str]:
-    """Each chapter's folder under kernels/, or accelerator, by the caption above it in _toc.yml."""
-    return {
-        name: topic
-        for part in read_yaml(root / "_toc.yml").get("parts", ())
-        for topic in catalog.topics()
-        if topic in part["caption"].lower().replace(" ", "_").replace("hardware", "accelerator")
-        for name in re.findall(r"notebooks/(\w+)", str(part))
-    }
 
 
 def find(root: Path) -> list[Chapter]:

@@ -10,6 +10,7 @@ import pytest
 from kernelbook import KernelbookError, chapter
 from kernelbook.cli import main as cli
 from kernelbook.publish.chapters import Chapter
+from kernelbook.publish.topics import topics_of
 from kernelbook.records import fingerprint, format, status
 from kernelbook.records.store import Store
 from kernelbook.spec import catalog
@@ -77,7 +78,7 @@ def test_a_synthesis_depends_on_the_rtl_and_a_simulation_on_the_compiler_too():
 
 @pytest.mark.parametrize("script", CHAPTERS, ids=lambda path: path.stem)
 def test_a_chapter_runs_without_torch_or_amaranth_and_says_what_it_skips(script):
-    assert "accelerator" in Chapter(script).topics()
+    assert "accelerator" in topics_of(Chapter(script))
     run = f"from kernelbook import page; page._display = print; import runpy; runpy.run_path({str(script)!r})"
     done = python(run, "torch", "amaranth")
     assert done.returncode == 0, done.stderr

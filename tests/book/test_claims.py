@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from kernelbook.publish import chapters
+from kernelbook.publish.topics import topics_of
 from kernelbook.records.status import fingerprinting_once
 
 NEAR = 3  # cells of prose or code before a claim, in which its sentence must stand
@@ -21,7 +22,7 @@ def cells_of(chapter):
 
 def claims(chapter):
     cells = cells_of(chapter)
-    marks = [pytest.mark.topic(topic) for topic in sorted(chapter.topics())]
+    marks = [pytest.mark.topic(topic) for topic in sorted(topics_of(chapter))]
     for index, cell in enumerate(cells):
         if not chapters.is_claim(cell):
             continue
@@ -60,7 +61,7 @@ def fingerprints():
 
 def pytest_generate_tests(metafunc):
     topic = metafunc.config.getoption("topic")
-    chosen = [chapter for chapter in CHAPTERS if not topic or topic in chapter.topics()]
+    chosen = [chapter for chapter in CHAPTERS if not topic or topic in topics_of(chapter)]
     metafunc.parametrize(
         ("chapter", "claim", "prose"), [found for chapter in chosen for found in claims(chapter)]
     )

@@ -9,6 +9,7 @@ from helpers import DEVICE
 import kernelbook as kb
 from kernelbook.measure.inputs import fit
 from kernelbook.publish import chapters
+from kernelbook.publish.topics import topics_of
 from kernelbook.spec import catalog
 from kernelbook.spec.exercise import FRACTION
 
@@ -21,7 +22,7 @@ def setting(exercise):
 
 
 def case(exercise, *values, suffix=""):
-    topics = sorted(setting(exercise)[0].topics()) if setting(exercise) else []
+    topics = sorted(topics_of(setting(exercise)[0])) if setting(exercise) else []
     marks = [*map(pytest.mark.topic, topics), pytest.mark.xdist_group(exercise.name)]
     return pytest.param(exercise, *values, id=exercise.name + suffix, marks=marks)
 

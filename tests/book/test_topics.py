@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from kernelbook.publish import chapters
+from kernelbook.publish.topics import topics_of
 from kernelbook.spec import catalog
 
 ROOT = Path(__file__).parents[2]
@@ -17,7 +18,7 @@ def collected(topic):
 
 
 def test_a_chapter_belongs_to_its_own_part_alone():
-    parts = {found.aliases[1]: found.topics() & set(catalog.topics()) for found in chapters.find(ROOT)}
+    parts = {found.aliases[1]: topics_of(found) & set(catalog.topics()) for found in chapters.find(ROOT)}
     assert parts["training_step"] == {"training"} and parts["accelerator_model"] == {"accelerator"}
     assert set().union(*parts.values()) == set(catalog.topics())
 
